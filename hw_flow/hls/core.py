@@ -48,7 +48,8 @@ class Core:
 
     @cached_property
     def schedule(self) -> Schedule:
-        return schedule(lower(self.graph), self.clock_mhz, self.family)
+        lowered = lower(self.graph, checks_tables=not self.family.corrects)
+        return schedule(lowered, self.clock_mhz, self.family)
 
     def block(self) -> Pipeline | Chain:
         if self.follower:

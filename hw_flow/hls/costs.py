@@ -32,7 +32,7 @@ def _delay(node: Value, live: int, ns: Delays) -> float:
             if not (bits := carry_bits(node, live)):
                 return ns.lut
             return ns.carry_entry + ns.carry_bit * bits + ns.carry_exit * (node.op == "lt")
-        case "eq", _:
+        case "eq" | "parity", _:
             return ns.lut * len(_logic_tree(node))
         case "mul", _:
             return ns.dsp
@@ -52,7 +52,7 @@ def carry_bits(node: Value, live: int) -> int:
 
 
 def _logic_tree(node: Value) -> list[int]:
-    """The LUTs in each level of a test for equality."""
+    """The LUTs in each level of a parity, or of a test for equality."""
     levels, inputs = [], input_bits(node)
     while inputs > 1:
         inputs = math.ceil(inputs / LUT_INPUTS)
@@ -70,6 +70,8 @@ def table_columns(node: Value) -> list[int]:
 
 
 def input_bits(node: Value) -> int:
+    if node.op == "parity":
+        return interval_of(node.operands[1]).low.bit_count()
     return sum(source.interval.width for source in node.sources)
 
 
@@ -99,6 +101,8 @@ def _demands(node: Value, live: int) -> list[int]:
             return [(1 << live.bit_length()) - 1] * 2
         case "eq" | "lt" | "pick", _:
             return [-1, -1] if live else []
+        case "parity", [_, int(mask)]:
+            return [mask * live]
         case "select", [_, _, _]:
             return [1, live, live]
         case "shl", [_, int(bits)]:

@@ -66,7 +66,7 @@ def _operation(node: Value, live: int, netlist: Netlist) -> Cost:
             return adder(len(bits), netlist.overlap(node, bits)) if bits else Cost()
         case "lt":
             return costs.comparison(carry_bits(node, live), input_bits(node))
-        case "eq":
+        case "eq" | "parity":
             return costs.gate(input_bits(node))
         case "mul":
             return costs.multiplier(*(interval_of(each).signed_width for each in node.operands))

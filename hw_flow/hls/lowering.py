@@ -1,8 +1,8 @@
 """Rewrites a graph into steps that each map to one carry chain, LUT level or DSP block.
 
-What remains is add, sub, mul, eq, lt, select, pick among constants and bit logic, and wiring: shl
-and shr by a constant, join, wrap and within. The scheduler can then cut anywhere, and costs are
-simple to state.
+What remains is add, sub, mul, eq, lt, select, pick among constants, parity and bit logic, and
+wiring: shl and shr by a constant, join, wrap and within. The scheduler can then cut anywhere, and
+costs are simple to state.
 """
 
 import heapq
@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from hw_flow.hls.columns import Columns, side_by_side
 from hw_flow.hls.functions import join, pick, select, within
-from hw_flow.hls.graph import Graph, Int, Value, apply, interval_of
+from hw_flow.hls.graph import Carried, Graph, Int, Value, apply, interval_of
 from hw_flow.hls.intervals import BIT, Interval
+from hw_flow.hls.table_checks import with_checks
 
 LUT_INPUTS = 4
 DSP_BITS = 18  # of each signed factor
@@ -19,8 +20,10 @@ _DSP_LEVELS = 2  # a product takes about as long as this many additions
 _MOST_SHIFTED_TERMS = 3  # a constant factor with more ones takes a DSP block
 
 
-def lower(source: Graph) -> Graph:
+def lower(source: Graph, *, checks_tables: bool = True) -> Graph:
+    """Tables need no checks of their own where all memories correct their errors."""
     graph = _LoweredGraph(source.name)
+    graph.checks_tables = checks_tables
     graph.words, graph.word_bits = source.words, source.word_bits
     twins: dict[Value, Int] = {
         port: graph.add_port(port.name, port.interval) for port in source.ports
@@ -35,7 +38,8 @@ def lower(source: Graph) -> Graph:
         twin = graph.add_state(state.name, state.read.interval, state.depth, state.reset)
         twin.words, twin.contents = state.words, state.contents
         twin.lane, twin.group = state.lane, state.group
-        states[state], twins[state.read] = twin, twin.read
+        graph.section = state.read.section if state.contents else ""
+        states[state], twins[state.read] = twin, graph.read(twin)
 
     def twin_of(value: Int) -> Int:
         return twins[value] if isinstance(value, Value) else value
@@ -64,12 +68,20 @@ def lower(source: Graph) -> Graph:
 
 
 class _LoweredGraph(Graph):
+    checks_tables: bool
+
+    def read(self, state: Carried) -> Int:
+        if state.contents and self.checks_tables:
+            state.read.section = self.section
+            return with_checks(state)
+        return state.read
+
     def build(self, op: str, operands: tuple[Int, ...], interval: Interval) -> Int:
         if op == "look_up":
             table = self.add_state(f"table{len(self.states)}", interval, depth=0, reset=None)
             table.read_address, *words = operands
             table.words, table.contents = len(words), tuple(interval_of(w).low for w in words)
-            return table.read
+            return self.read(table)
         rewritten = _rewrite(op, operands)
         if rewritten is None:
             return super().build(op, operands, interval)

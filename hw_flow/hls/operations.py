@@ -38,6 +38,7 @@ MEANINGS: dict[str, Callable[..., int]] = {
     "gt": operator.gt,
     "ge": operator.ge,
     "abs": abs,
+    "parity": lambda value, mask: (value & mask).bit_count() % 2,
     "min": min,
     "max": max,
     "clip": lambda value, low, high: min(max(value, low), high),
@@ -65,6 +66,8 @@ def result_interval(op: str, operands: list[Interval]) -> Interval:
             )
         case "mod", [dividend, divisor]:
             return Interval(0, min(dividend.high, divisor.high - 1))
+        case "parity", _:
+            return BIT
         case "abs", [value]:
             return Interval(max(value.low, -value.high, 0), max(value.high, -value.low))
         case "eq" | "ne", [left, right]:

@@ -28,6 +28,7 @@ _CIRCUITS: dict[str, Callable[..., amaranth.Value]] = {
     "eq": operator.eq,
     "lt": operator.lt,
     "select": Mux,
+    "parity": lambda value, mask: (value & mask).xor(),
     "shl": lambda value, bits: value.shift_left(bits.value),
     "shr": lambda value, bits: value.shift_right(bits.value),
     "join": lambda high, low, bits: high.shift_left(bits.value) | low,

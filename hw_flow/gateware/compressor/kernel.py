@@ -102,10 +102,14 @@ class CompressorKernel(Kernel):
         sample, position = self.skew.spread(sample, step)
         limits = self.limits.of_sample(position)
         quantized = self.predictor.quantize_sample(sample, position, limits)
-        if not (self.wired_probes and self.skew.latency):
-            return self.skew.gather(quantized.mapped_index), quantized.deviation
+        if not self.wired_probes:
+            return self.skew.gather(quantized.mapped_index), 0
+        copy = self.limits.copy_of_sample(position)
+        deviation = self.quantizer.deviation(sample, quantized, copy)
+        if not self.skew.latency:
+            return quantized.mapped_index, deviation
         bits = self.input.width
-        both = self.skew.gather(join(quantized.deviation, quantized.mapped_index, bits))
+        both = self.skew.gather(join(deviation, quantized.mapped_index, bits))
         return both % (1 << bits), both >> bits
 
     def pause(self, limits: PeriodicLimits) -> None:

@@ -22,6 +22,10 @@ def period_steps(params: ImageParams, lanes: Lanes) -> int:
     return 0 if exponent is None else params.nx * lanes.beats(params.nz) << exponent
 
 
+def _inverse(limit: Int, register: Register) -> Int:
+    return limit ^ register.interval.high
+
+
 class ErrorLimits(Part):
     """Limits for a whole image. They are held from its header on, so the two agree."""
 
@@ -35,6 +39,8 @@ class ErrorLimits(Part):
             for port in limit_ports(params, kind)
         }
         self.held = [[Register(bounds) for bounds in self.controls.values()] for _ in range(sets)]
+        # For the check on each error. They are inverted, so that synthesis cannot merge the two.
+        self.inverted = [[Register(each.interval) for each in held] for held in self.held]
 
     @property
     def pauses(self) -> Int:
@@ -47,20 +53,29 @@ class ErrorLimits(Part):
         return step, Code(0, 0)
 
     def load(self, number: int, enable: Int, given: Mapping[str, Int]) -> None:
-        for port, register in zip(self.controls, self.held[number], strict=True):
-            register.load(enable, given[port])
+        copies = zip(self.controls, self.held[number], self.inverted[number], strict=True)
+        for port, held, inverted in copies:
+            held.load(enable, given[port])
+            inverted.load(enable, _inverse(given[port], held))
 
     def of_sample(self, at: Position) -> dict[str, Int]:
         """The limit of each kind."""
-        return {
-            kind: pick(at.limit_set, [self.lanes.pick(at.band, row) for row in self.values(kind)])
-            for kind in self.params.limit_kinds
-        }
+        return self._pick(at, [[each.value for each in held] for held in self.held])
 
-    def values(self, kind: str) -> list[list[Int]]:
-        """As [set][band], where one band may stand for all."""
-        sets = [dict(zip(self.controls, registers, strict=True)) for registers in self.held]
-        return [[held[port].value for port in limit_ports(self.params, kind)] for held in sets]
+    def copy_of_sample(self, at: Position) -> dict[str, Int]:
+        """The same, from flip-flops of its own."""
+        copies = [[_inverse(each.value, each) for each in held] for held in self.inverted]
+        return self._pick(at, copies)
+
+    def _pick(self, at: Position, sets: list[list[Int]]) -> dict[str, Int]:
+        by_port = [dict(zip(self.controls, values, strict=True)) for values in sets]
+
+        def limit(kind: str) -> Int:
+            ports = limit_ports(self.params, kind)
+            rows = [[values[port] for port in ports] for values in by_port]
+            return pick(at.limit_set, [self.lanes.pick(at.band, row) for row in rows])
+
+        return {kind: limit(kind) for kind in self.params.limit_kinds}
 
 
 class PeriodicLimits(ErrorLimits):

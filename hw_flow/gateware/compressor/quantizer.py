@@ -16,7 +16,8 @@ class Quantized(NamedTuple):
     mapped_index: Int
     representative: Int
     error_is_negative: Int
-    deviation: Int = 0  # the sample XOR what it decodes to, spoiled if that breaks the limit
+    bin_center: Int = 0  # what the sample decodes to, if that is not the sample itself
+    predicted: Int = 0
 
 
 def feeds_back(params: ImageParams) -> bool:
@@ -80,9 +81,17 @@ class Quantizer(Part):
         interleaved = 2 * magnitude - against_parity
         mapped_index = select(magnitude > room, magnitude + room, interleaved)  # (55)
         mapped_index = within(mapped_index, Interval(0, high - low))
-        breaks_limit = (bin_center < lowest) | (bin_center > highest)  # only after an upset
-        deviation = (sample ^ bin_center ^ breaks_limit) % (high - low + 1)
-        return Quantized(mapped_index, representative, error_is_negative, deviation)
+        return Quantized(mapped_index, representative, error_is_negative, bin_center, predicted)
+
+    def deviation(self, sample: Int, quantized: Quantized, limits: Mapping[str, Int]) -> Int:
+        """The sample XOR what it decodes to, spoiled if an upset has made that break the limits.
+
+        These must be a copy of the limits, which shares no flip-flop with those of `quantize`.
+        """
+        error = sample - quantized.bin_center
+        half_steps = select(error < 0, ~(2 * error), 2 * error)  # cheaper than its size
+        breaks_limit = half_steps > 2 * self.max_error(limits, quantized.predicted)
+        return (sample ^ quantized.bin_center ^ breaks_limit) % (1 << self.samples.width)
 
     def map_exact(self, sample: Int, double_predicted: Int) -> Int:
         """The mapped index where bins are one sample wide, from a subtraction and a comparison.
