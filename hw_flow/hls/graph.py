@@ -147,6 +147,7 @@ class Graph:
         self.loops: Loops = ()  # likewise
         self.input_lanes = 1  # the values in a beat, the first in its lowest bits
         self.words = self.word_bits = 0  # of a beat, if the kernel is a follower
+        self.parts: dict[str, type | None] = {}  # the classes that sections name
         self.nodes: list[Value] = []
         self.ports: list[Value] = []
         self.states: list[Carried] = []

@@ -29,6 +29,7 @@ def lower(source: Graph, *, checks_tables: bool = True) -> Graph:
         port: graph.add_port(port.name, port.interval) for port in source.ports
     }
     graph.input_lanes, graph.wired_probes = source.input_lanes, source.wired_probes
+    graph.parts = source.parts
     packed = [Columns(graph, delays) for delays in side_by_side(source)]
     for columns in packed:
         twins |= zip((delay.read for delay in columns.delays), columns.read(), strict=True)

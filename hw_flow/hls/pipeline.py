@@ -3,6 +3,7 @@
 import functools
 import operator
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from hw_flow.hls.broadcasts import BROADCAST_STAGES, broadcasts, lie_apart, spre
 from hw_flow.hls.costs import table_columns
 from hw_flow.hls.graph import Carried, Int, Value, interval_of
 from hw_flow.hls.intervals import Interval
+from hw_flow.hls.labels import labels_of
 from hw_flow.hls.scheduling import Schedule
 from hw_flow.hls.storage import Storage, beats_on_their_way, plan_queue, plan_storage
 from hw_flow.streams import Block, PacketBeat, Ram, Rom, Stream
@@ -170,9 +172,12 @@ class Datapath:
         self._control = functools.cache(self._new_control)
         self._gates: dict[tuple[int, int, int | None], _Gate] = {}
         self._addresses: dict[tuple[int, int, int | None], Signal] = {}  # states share counters
+        self._labels, terms = labels_of(schedule.graph), _terms(schedule)
         self._copies = {
-            node: [_signal(node.interval, f"{_label(node)}_s{schedule.stage_of[node]}")]
-            for node in schedule.graph.nodes
+            node: [
+                _signal(node.interval, "" if node in terms else f"{label}_s{self.stage_of(node)}")
+            ]
+            for node, label in self._labels.items()
         }
         for node in schedule.graph.nodes:
             if node.operands:
@@ -220,15 +225,14 @@ class Datapath:
         if first < self._entries.get((value, lane), first) <= stage:
             return self._lane_copy(value, stage, lane)
         for later in range(first + len(copies), stage + 1):
-            copies.append(_signal(value.interval, f"{_label(value)}_s{later}"))
+            copies.append(_signal(value.interval, f"{self._labels[value]}_s{later}"))
             is_beat = self._holds_beat_late and value is self.schedule.graph.ports[0]
             if not (is_beat and later == BROADCAST_STAGES):  # `take_beat` drives that one
                 self._module_of(value).d.sync += copies[-1].eq(copies[-2])
         return copies[stage - first]
 
     def _module_of(self, item: Value | Carried) -> Module:
-        section = (item.read if isinstance(item, Carried) else item).section
-        part = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", section.partition(".")[0]).lower()
+        part = (item.read if isinstance(item, Carried) else item).section.partition(".")[0]
         has_lanes = self.schedule.graph.input_lanes > 1
         return self._submodule(item.lane if has_lanes else None, part)
 
@@ -236,7 +240,9 @@ class Datapath:
         if lane is None and not part:
             return self.m
         parent = self._submodule(lane, "") if part else self.m
-        parent.submodules[part or f"lane{lane}"] = module = Module()
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", part).lower() or f"lane{lane}"
+        parent.submodules[name] = module = Module()
+        module.made_from = self.schedule.graph.parts.get(part)
         return module
 
     def _new_control(self, lane: int | None) -> Module:
@@ -256,7 +262,7 @@ class Datapath:
         return late_reset
 
     def _new_lane_copy(self, value: Value, stage: int, lane: int) -> Signal:
-        name = f"{_label(value)}_lane{lane}_s{stage}"
+        name = f"{self._labels[value]}_lane{lane}_s{stage}"
         copy = Signal(_shape(value.interval), name=name, reset_less=True, attrs=PRESERVED)
         self._submodule(lane, "").d.sync += copy.eq(self.at(value, stage - 1, lane))
         return copy
@@ -273,7 +279,7 @@ class Datapath:
         key = enable.index if isinstance(enable, Value) else -1 - enable, stage, lane
         if key not in self._gates:
             m = self._control(lane)
-            name = f"{_label(enable)}_valid" if isinstance(enable, Value) else "valid"
+            name = f"{self._labels[enable]}_valid" if isinstance(enable, Value) else "valid"
             if lane is None:
                 moves = Signal(name=f"{name}_s{stage}")
             else:
@@ -362,8 +368,21 @@ class Datapath:
         return self._addresses[key]
 
 
-def _label(node: Value) -> str:
-    return node.name or f"{node.op}{node.index}"
+def _terms(schedule: Schedule) -> set[Value]:
+    """The nodes that need no name, since each is only a term in its one user's expression."""
+    nodes, stage_of = schedule.graph.nodes, schedule.stage_of
+
+    def place(node: Value) -> tuple[int, str, int | None]:
+        return stage_of[node], node.section, node.lane
+
+    uses = Counter(source for node in nodes for source in node.sources)
+    return {
+        source
+        for node in nodes
+        for source in node.sources
+        if source.operands and not source.name and uses[source] == 1
+        if place(source) == place(node)
+    }
 
 
 def _shape(interval: Interval) -> Shape:

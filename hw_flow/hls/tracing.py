@@ -121,8 +121,12 @@ class _SourceGraph(Graph):
         stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
         in_kernel = itertools.takewhile(lambda frame: frame.f_code is not _trace.__code__, stack)
         frames = [frame for frame in in_kernel if not _is_ours(frame)]
-        scopes = (frame.f_code.co_qualname.partition(".<")[0] for frame in frames)
-        self.section = next((scope for scope in scopes if "." in scope), "")
+        self.section = ""
+        for frame in frames:
+            if "." in (scope := frame.f_code.co_qualname.partition(".<")[0]):
+                self.section, part = scope, scope.partition(".")[0]
+                self.parts[part] = frame.f_globals.get(part)
+                break
         self.loops = OPEN_LOOPS.get()
         if not frames:  # it cuts the beat into lanes
             return Value(self, op, operands, interval)

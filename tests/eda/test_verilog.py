@@ -4,6 +4,7 @@ import random
 import re
 import subprocess
 from dataclasses import replace
+from itertools import pairwise
 from operator import attrgetter
 
 import pytest
@@ -127,6 +128,27 @@ def test_no_width_is_implied_and_no_name_is_escaped_or_a_number(tmp_path):
     lint = subprocess.run(command, capture_output=True, text=True, check=True)
     # The circuits do compare with constants, and have no common top.
     assert set(re.findall(r"%Warning-(\w+)", lint.stderr)) <= {"MULTITOP", "CMPCONST", "UNSIGNED"}
+
+
+class TupleAssignments(wiring.Component):
+    i: In(4)
+    o: Out(4)
+
+    def elaborate(self, platform):
+        m = Module()
+        first, number, second, third = Signal(4), 7, Signal.like(self.i), Signal(4)
+        fourth, fifth, sixth = (Signal(4) for _ in range(3))
+        _unused, seventh, eighth = (Signal(4) for _ in range(3))
+        chain = [self.i, first, second, third, fourth, fifth, sixth, seventh, eighth, self.o]
+        m.d.sync += [later.eq(earlier + number) for earlier, later in pairwise(chain)]
+        return m
+
+
+def test_signals_that_one_statement_makes_keep_their_names_and_none_takes_anothers():
+    text = verilog.convert(TupleAssignments(), "top", REFERENCE_FAMILY)
+    for earlier, later in pairwise(["i", "first", "second", "third", "fourth", "fifth", "sixth"]):
+        assert f"{later} <= {earlier} + 4'd7;" in text
+    assert "unused" not in text
 
 
 def test_triplicated_circuits_behave_as_before(tmp_path):

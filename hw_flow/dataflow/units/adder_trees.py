@@ -8,7 +8,7 @@ is added stays unsigned, and the constants that this leaves are folded into the 
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,6 +53,7 @@ class AdderTrees:
         self.start = table_latency(steps, table_blocks)  # when the inputs are due
         self._switches: defaultdict[int, list[tuple[Signal, np.ndarray]]] = defaultdict(list)
         self._known: dict[tuple[int, bytes], Signal] = {}
+        self._lanes = itertools.count()
 
     def sums(
         self, inputs: Sequence[Value], high: int, weights: np.ndarray, limit: int
@@ -74,20 +75,21 @@ class AdderTrees:
         if self.steps == 1 and not loadable and planes:
             pairs, shared = digits.share_pairs(rows.reshape(-1, len(inputs)))
             for a, b, sign in pairs:
-                terms.append(self._add(terms[a], terms[b].signed(sign)))
+                terms.append(self._add(terms[a], terms[b].signed(sign), f"shared_term{len(terms)}"))
             rows = shared.reshape(*rows.shape[:2], -1, 1)
 
         totals = []
         for planes_of_sum in rows:
-            parts = []
+            parts, lane = [], f"lane{next(self._lanes)}"
+            names = (f"{lane}_sum{number}" for number in itertools.count())
             for factor, plane in zip(planes, planes_of_sum, strict=True):
                 used = range(len(terms)) if loadable else np.flatnonzero(plane.any(axis=1))
-                if leaves := [self._weigh(terms[index], plane[index]) for index in used]:
-                    total = self._total(leaves)
+                if leaves := [self._weigh(terms[n], plane[n], f"{lane}_term{n}") for n in used]:
+                    total = self._total(leaves, names)
                     for power, digit in digits.signed_digits(np.array(factor)).items():
                         parts.append(total.shifted(power).signed(digit))
             nothing = Term(Const(0, 1), self.start, zeros + 1, zeros, zeros, zeros)
-            totals.append(self._one_sign(self._total(parts)) if parts else nothing)
+            totals.append(self._one_sign(self._total(parts, names), lane) if parts else nothing)
         return totals
 
     def finish(self) -> None:
@@ -99,7 +101,9 @@ class AdderTrees:
         word = look_up(self.c, "weights", words, len(patterns), self.step, self.table_blocks)
         for time, group in self._switches.items():
             bits = Timed(word.value[used : used + len(group)], word.time)
-            self.c.m.d.comb += Cat(switch for switch, _ in group).eq(self.c.at(bits, time))
+            self.c.m.d.comb += Cat(switch for switch, _ in group).eq(
+                self.c.at(bits, time, "switches")
+            )
             used += len(group)
 
     def _is_fixed(self, pattern: np.ndarray) -> bool:
@@ -113,26 +117,26 @@ class AdderTrees:
             self._switches[time].append((self._known[key], pattern))
         return self._known[key]
 
-    def _weigh(self, term: Term, weights: np.ndarray) -> Term:
+    def _weigh(self, term: Term, weights: np.ndarray, name: str) -> Term:
         term = term.signed(np.where(weights < 0, -1, 1))
         if self._is_fixed(weights != 0):
             return term
-        zero = self._switch(weights == 0, term.time, "is_zero")
-        value = self.c.register(Mux(zero, 0, term.value), "product")
+        zero = self._switch(weights == 0, term.time, f"{name}_is_zero")
+        value = self.c.register(Mux(zero, 0, term.value), name)
         high = term.high if self.c.unit.is_loadable else term.high * (weights != 0)
         return replace(term, value=value, time=term.time + 1, high=high)
 
-    def _total(self, terms: list[Term]) -> Term:
+    def _total(self, terms: list[Term], names: Iterator[str]) -> Term:
         """Adds the earliest two, then the smallest, so that trees are shallow and adders narrow."""
         order = itertools.count()
         heap = [(term.time, int(term.high.max()), next(order), term) for term in terms]
         heapq.heapify(heap)
         while len(heap) > 1:
-            term = self._add(heapq.heappop(heap)[-1], heapq.heappop(heap)[-1])
+            term = self._add(heapq.heappop(heap)[-1], heapq.heappop(heap)[-1], next(names))
             heapq.heappush(heap, (term.time, int(term.high.max()), next(order), term))
         return heap[0][-1]
 
-    def _add(self, a: Term, b: Term) -> Term:
+    def _add(self, a: Term, b: Term, name: str) -> Term:
         if len(b.value) > len(a.value):
             a, b = b, a  # the narrower is the cheaper to invert
         time, opposed = max(a.time, b.time), a.sign != b.sign
@@ -140,7 +144,7 @@ class AdderTrees:
         # Yosys may swap the operands of an addition, and then cannot merge an inverter into it.
         subtracts = opposed.any() or not self._is_fixed(opposed)
         if subtracts:
-            b = self._invert(b, ~opposed)
+            b = self._invert(b, ~opposed, name)
             base = 1 << len(b.value)
             b = Term(b.value, time, -b.sign, base - b.offset, base - b.high, base - b.low)
         high = a.high + b.high
@@ -152,15 +156,15 @@ class AdderTrees:
             if subtracts
             else left + b.value
         )
-        value = self.c.register(widened(value, bits), "sum")
+        value = self.c.register(widened(value, bits), name)
         return Term(value, time + 1, a.sign, a.offset + b.offset, a.low + b.low, high)
 
-    def _invert(self, term: Term, pattern: np.ndarray) -> Term:
+    def _invert(self, term: Term, pattern: np.ndarray, name: str) -> Term:
         """The same part of the sum, with the other sign on the steps that `pattern` marks."""
         bits, fixed = len(term.value), self._is_fixed(pattern)
         if fixed and not pattern[0]:
             return term
-        inverts = Const(1) if fixed else self._switch(pattern, term.time, "inverts")
+        inverts = Const(1) if fixed else self._switch(pattern, term.time, f"{name}_inverts")
         self.c.cost += costs.inverters(bits, before_adder=True)
         ones = (1 << bits) - 1
         low = np.where(pattern, ones - term.high, term.low)
@@ -171,12 +175,13 @@ class AdderTrees:
         offset = np.where(pattern, ones - term.offset, term.offset)
         return Term(term.value ^ inverts.replicate(bits), term.time, sign, offset, low, high)
 
-    def _one_sign(self, term: Term) -> Term:
+    def _one_sign(self, term: Term, lane: str) -> Term:
         if self._is_fixed(term.sign):
             return term
         if not self.c.unit.is_loadable:
             # Whatever follows subtracts a negative term, and so takes the inverters into its adder.
-            return self._invert(term, term.sign > 0)
-        turned = self._invert(term, term.sign < 0)
+            return self._invert(term, term.sign > 0, lane)
+        turned = self._invert(term, term.sign < 0, lane)
         self.c.cost += costs.logic(len(term.value), len(term.value))
-        return replace(turned, value=self.c.register(turned.value, "total"), time=term.time + 1)
+        value = self.c.register(turned.value, f"{lane}_turned")
+        return replace(turned, value=value, time=term.time + 1)

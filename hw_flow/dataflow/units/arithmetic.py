@@ -34,7 +34,7 @@ class Pipeline(Unit):
         c.m.d.comb += [
             room.eq(queue.room),
             queue.claim.eq(starts),
-            queue.write.eq(c.at(Timed(starts, 0), time, reset=True)),
+            queue.write.eq(c.at(Timed(starts, 0), time, "starts", reset=True)),
             queue.data.eq(Cat(widened(c.at(result, time), bits) for result in results)),
         ]
         return time + queue.shape.latency
@@ -97,7 +97,8 @@ class Products(Pipeline):
             )
             timed, largest = term.timed, int(highs.max())
             if self.folds > 1:
-                timed = _accumulate(c, timed, largest, Timed(steps, 0), Timed(ends_turn, 0))
+                flags = Timed(steps, 0), Timed(ends_turn, 0)
+                timed = _accumulate(c, f"lane{engine}", timed, largest, *flags)
             weights = self.inputs[0].high * self.weights[:, engine]
             ends = weights.clip(max=0).sum(axis=1), weights.clip(min=0).sum(axis=1)
             sign = int(term.sign[0])
@@ -113,16 +114,19 @@ class Products(Pipeline):
         return count_reached(c, total, thresholds, may_multiply=engine < self.multipliers)
 
 
-def _accumulate(c: Circuit, part: Timed, high: int, steps: Timed, ends_turn: Timed) -> Timed:
-    running = Signal(max(high.bit_length(), 1), name="running")
+def _accumulate(
+    c: Circuit, name: str, part: Timed, high: int, steps: Timed, ends_turn: Timed
+) -> Timed:
+    running = Signal(max(high.bit_length(), 1), name=f"{name}_running")
     total = (running + part.value)[: len(running)]
-    is_last, is_valid = (c.at(flag, part.time, reset=True) for flag in (ends_turn, steps))
+    is_last = c.at(ends_turn, part.time, "ends_turn", reset=True)
+    is_valid = c.at(steps, part.time, "steps", reset=True)
     with c.m.If(is_last):
         c.m.d.sync += running.eq(0)
     with c.m.Elif(is_valid):
         c.m.d.sync += running.eq(total)
     c.cost += costs.adder(len(running), len(part.value)) + costs.logic(1, 1, len(running))
-    return Timed(c.register(total, "total"), part.time + 1)
+    return Timed(c.register(total, f"{name}_total"), part.time + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +142,7 @@ class Matrix(Products):
         weights = np.pad(self.weights, [(0, 0), (0, 0), (0, lanes * self.folds - count)])
         weights = weights.reshape(turns, engines, self.folds, lanes).swapaxes(1, 2)
         chosen = [c.select(fold, values[lane::lanes]) for lane in range(lanes)]
-        inputs = [c.at(Timed(value, 0), trees.start) for value in chosen]
+        inputs = [c.at(Timed(x, 0), trees.start, f"input{n}") for n, x in enumerate(chosen)]
         weights = weights.reshape(-1, engines, lanes)
         return trees.sums(inputs, self.inputs[0].high, weights, self.weight_limit)
 
@@ -159,7 +163,8 @@ class Depthwise(Products):
     def _sums(self, c: Circuit, trees: AdderTrees, values: list[Value], fold: Value) -> list[Term]:
         lanes, sums = self.outputs[0].lanes, []
         for lane in range(lanes):
-            taps = [c.at(Timed(value, 0), trees.start) for value in values[lane::lanes]]
+            own = enumerate(values[lane::lanes])
+            taps = [c.at(Timed(x, 0), trees.start, f"lane{lane}_tap{n}") for n, x in own]
             weights = self.weights[:, lane, None]
             sums += trees.sums(taps, self.inputs[0].high, weights, self.weight_limit)
         return sums

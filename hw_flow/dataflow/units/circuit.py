@@ -1,6 +1,7 @@
 # amaranth: UnusedElaboratable=no
 """A unit's hardware. Each piece is priced as it is added, so the estimate leaves nothing out."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Circuit(wiring.Component):
         self.i = [getattr(self, f"i{n}") for n in range(len(unit.inputs))]
         self.o = [getattr(self, f"o{n}") for n in range(len(unit.outputs))]
         self.unit, self.m, self.cost = unit, Module(), Cost()
+        self.made_from = type(unit)  # for the comment on its Verilog module
         self.loadable_tables: list[list[int]] = []
         # What the unit's tables share: their stored bits, by address and time, and one flag.
         self.table_columns: dict[tuple[int, int], tuple[Timed, dict[bytes, tuple[Value, int]]]] = {}
@@ -56,14 +58,18 @@ class Circuit(wiring.Component):
         self.cost += costs.registers(len(held))
         return held
 
-    def at(self, timed: Timed, time: int, *, reset: bool = False) -> Value:
-        """The value, delayed until then. All who ask share one chain of registers."""
+    def at(self, timed: Timed, time: int, name: str = "", *, reset: bool = False) -> Value:
+        """The value, delayed until then. All who ask share one chain of registers.
+
+        Unless they are given a name, they take that of the signal which the value comes from.
+        """
         # A register that nothing else has asked for is the first of the row.
         begins_row = timed.time > 0 and id(timed.value) not in self._delayed
         chain = self._delayed.setdefault(id(timed.value), [timed.value])
         missing = time - timed.time + 1 - len(chain)
         for _ in range(missing if len(timed.value) else 0):
-            chain.append(self.register(chain[-1], "delayed", reset=reset))
+            own_name = f"{name or _stem(chain[-1])}_s{timed.time + len(chain)}"
+            chain.append(self.register(chain[-1], own_name, reset=reset))
         if missing > 0 and not reset:
             self.cost += costs.shift_register(len(timed.value), missing + begins_row)
         return chain[min(time - timed.time, len(chain) - 1)]
@@ -119,6 +125,11 @@ class Circuit(wiring.Component):
         wiring.connect(self.m, buffer.o, wiring.flipped(output))
         self.cost += SkidBuffer.cost(len(output.payload))
         return buffer.i
+
+
+def _stem(value: Value) -> str:
+    """The name of its first signal, without the stage."""
+    return next((re.sub(r"_s\d+$", "", each.name) for each in value._rhs_signals()), "constant")
 
 
 def lanes_of(beat: Value, link: Link) -> list[Value]:

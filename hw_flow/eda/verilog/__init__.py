@@ -11,6 +11,7 @@ from amaranth.lib import wiring
 from hw_flow.eda.verilog.modules import ModuleWriter
 from hw_flow.eda.verilog.names import Names
 from hw_flow.eda.verilog.scopes import scopes_of
+from hw_flow.eda.verilog.source_names import restore_names
 from hw_flow.eda.verilog.triplication import triplicate
 from hw_flow.eda.verilog.usage import Usage
 from hw_flow.targets import Family
@@ -26,6 +27,7 @@ def convert(component: wiring.Component, name: str, family: Family) -> str:
     }
     design = Fragment.get(component, family).prepare(ports=ports, hierarchy=(name,))
     netlist = _ir.build_netlist(design)
+    restore_names(netlist.signals)
     if family.corrects:
         triplicate(netlist)
     usage = Usage(netlist)

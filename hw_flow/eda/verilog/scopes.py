@@ -10,6 +10,7 @@ from amaranth.hdl import _nir as nir
 from amaranth.lib import wiring
 
 from hw_flow.eda.verilog.names import Names
+from hw_flow.eda.verilog.source_names import UNNAMED
 from hw_flow.eda.verilog.usage import TOP, Nets, Usage
 
 _MOST_OPERATIONS = 12  # in one expression
@@ -56,7 +57,7 @@ def scopes_of(
         made_by = origins[module.name]
         signals = _signals(usage.netlist, module, made_by)
         name = module_names.new("_".join(module.name))
-        scopes.append(Scope(index, parent, name, _origin(made_by), signals))
+        scopes.append(Scope(index, parent, name, _origin(made_by, parent), signals))
     for index in sorted(usage.widths.keys() - {TOP}):
         scopes[usage.cells[index].module_idx].cells.append(index)
     for scope in reversed(scopes):
@@ -75,22 +76,30 @@ def scopes_of(
     for scope in reversed(scopes):
         for name, nets in scope.signals:
             known_as |= {net: name for net in nets if net not in known_as}
+    clocks = [(name, nets) for name, nets in top.inputs.items() if name.endswith("clk")]
     for scope in reversed(scopes):
         if scope.parent:
+            scope.signals[:0] = clocks  # a clock has one name everywhere
             scope.inputs = _ports(scope, scope.entering, known_as)
             scope.outputs = _ports(scope, scope.leaving, known_as)
         _name_wires(usage, scope)
     return scopes
 
 
-def _origin(made_by: Sequence[object]) -> str:
-    """The class that the module was made from, with the first line of its docstring."""
+def _origin(made_by: Sequence[object], parent: Scope | None) -> str:
+    """The class that the module was made from, with the first line of its docstring.
+
+    A part whose own class says little names a better one as its `made_from`.
+    """
     for part in made_by:
-        kind = type(part)
+        kind = getattr(part, "made_from", None) or type(part)
         if not kind.__module__.startswith("amaranth.hdl"):
             summary = inspect.cleandoc(vars(kind).get("__doc__") or "").partition("\n\n")[0]
+            if summary.startswith(f"{kind.__name__}("):  # made up by `dataclass`
+                summary = ""
             return f"From {kind.__module__}.{kind.__qualname__}. {summary}".strip()
-    return "A part of the module that instantiates it."
+    source = parent.origin.split()[1] if parent else ""
+    return f"From {source} A part of the module that instantiates it."
 
 
 def _signals(
@@ -102,8 +111,9 @@ def _signals(
         if isinstance(part, wiring.Component)
         for path, _, value in part.signature.flatten(part)
     }
-    named = [signal for signal in module.signal_names if signal.name != "$signal"]
-    named.sort(key=lambda signal: id(signal) not in members)
+    named = [signal for signal in module.signal_names if signal.name not in UNNAMED]
+    # A name with "__" is that of a port of another block, and says less than the others.
+    named.sort(key=lambda signal: 0 if id(signal) in members else 1 + ("__" in signal.name))
     return [(members.get(id(each), each.name), tuple(netlist.signals[each])) for each in named]
 
 
