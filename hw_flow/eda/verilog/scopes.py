@@ -185,6 +185,8 @@ def _name_wires(usage: Usage, scope: Scope) -> None:
             if not name and count <= _MOST_OPERATIONS and _is_used_once_whole(usage, index):
                 operations[index] = count
                 continue
+            if isinstance(cell, nir.SyncReadPort | nir.AsyncReadPort):
+                name = f"{usage.cells[cell.memory].name}_word"
             name = name or f"{_purpose(usage, index, holding)}_{_result(cell)}"
             scope.wire_of_cell[index] = wire(name, outputs)
 
