@@ -22,6 +22,7 @@ from hw_flow.cli.options import (
     whole_numbers,
 )
 from hw_flow.cli.running import run, table
+from hw_flow.progress import log
 
 if TYPE_CHECKING:
     from hw_flow.flow.compress import Compressed
@@ -96,14 +97,14 @@ def compress(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Write cloud-aware packets (.ccsds) or a CCSDS 123 image (.c123), lossless unless asked."""
+    """Compress a scene, losslessly unless asked. Name .ccsds packets or a bare .c123 image."""
     from hw_flow.flow.compress import compress
 
     options: dict[str, Any] = {
         "max_error": error_limits("--max-error", max_error),
         "params": params,
         "design": design,
-        "line_offsets": line_offsets and whole_numbers("--line-offsets", line_offsets),
+        "line_offsets": _offsets(line_offsets),
         "cloud_error": error_limits("--cloud-error", cloud_error),
         "rate": rate,
         "discard_cloud": discard_cloud,
@@ -118,9 +119,14 @@ def compress(
         "acquisition": acquisition,
         "time": time,
     }
-    run(
-        lambda: compress(scene, output, force=force, **options, **reading), _describe_compress, json
-    )
+
+    def work() -> Compressed:
+        result = compress(scene, output, force=force, **options, **reading)
+        if result.rate_met is False:  # on stderr, so that a script's log shows it under --json too
+            log.warning("warning: %s is larger than --rate allows", result.output)
+        return result
+
+    run(work, _describe_compress, json)
 
 
 def _describe_compress(result: Compressed) -> str:
@@ -167,7 +173,7 @@ def decompress(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Restore a scene as GeoTIFF (.tif), ENVI (.img, .bil, .bip), .npy or .raw."""
+    """Restore a scene. Name a GeoTIFF (.tif), ENVI (.img, .bil, .bip), .npy or .raw file."""
     from hw_flow.flow.decompress import decompress
 
     choice = _choice(acquisition, apid, time)
@@ -217,7 +223,7 @@ def extract(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Write each conforming segment as a .c123 file, with the mask and metadata beside them."""
+    """Write segments for other CCSDS 123 decoders. The mask and metadata go beside them."""
     from hw_flow.flow.extract import extract
 
     choice = _choice(acquisition, apid, time)
@@ -249,13 +255,17 @@ def inspect(
     apid: Apid = None,
     time: Time = None,
     checksum: Checksum = None,
+    line_offsets: Annotated[
+        str | None, Option(metavar="A,B,...", help="Those of the scene's staggered bands.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Describe a .ccsds file or any encoder's CCSDS 123 image, and check it against its scene."""
+    """Check a stream against its scene. It may be .ccsds, or any encoder's CCSDS 123 image."""
     from hw_flow.flow.inspect import inspect
 
     choice = _choice(acquisition, apid, time)
     choice["checksum"] = _one_number("--checksum", checksum)
+    choice["line_offsets"] = _offsets(line_offsets)
     run(
         lambda: inspect(file, scene, params=params, **choice, **reading),
         _describe_inspect,
@@ -306,6 +316,10 @@ def _choice(acquisition: int | None, apid: str | None, time: str | None) -> dict
     return {"acquisition": acquisition, "apid": _one_number("--apid", apid), "time": times}
 
 
+def _offsets(text: str | None) -> list[int] | None:
+    return whole_numbers("--line-offsets", text) if text else None
+
+
 def _one_number(option: str, text: str | None) -> int | None:
     numbers = [None] if text is None else whole_numbers(option, text)
     if len(numbers) != 1:
@@ -337,7 +351,7 @@ def rate_distortion(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Plot bits against error for each model's mask, the labels, no mask and rates."""
+    """Plot bits against error. It tries each model's mask, the labels, no mask and rates."""
     from hw_flow.flow.rate_distortion import rate_distortion
 
     options: dict[str, Any] = {"max_error": max_error, "policy": policy, "threshold": threshold}

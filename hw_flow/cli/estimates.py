@@ -46,7 +46,7 @@ def estimate(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Give a design's resources, rate and accuracy, one row for each model, rate and part."""
+    """Give a design's resources, rate and accuracy. Each model, rate and part has a row."""
     from hw_flow.flow.estimate import estimate
 
     run(
@@ -79,7 +79,7 @@ def _describe_estimate(result: Estimate) -> str:
             table([("model", "labels", "IoU", "FPR", "IoU at matched FPR", "basis"), *lines])
         )
     if result.schedule:
-        sections.append(result.schedule.partition("\nstage")[0])
+        sections.append("The compressor's schedule:\n" + result.schedule.partition("\nstage")[0])
     if result.report:
         sections.append(f"Wrote {result.report}, and its tables beside it.")
     return "\n\n".join(sections)

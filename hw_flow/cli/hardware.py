@@ -75,7 +75,7 @@ def verify(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Compare the hardware with the golden model, bit for bit."""
+    """Compare the hardware with the golden models."""
     from hw_flow.flow.verify import verify
 
     run(
@@ -155,7 +155,7 @@ def build(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Write a design's bitstream, IP folder, Vitis HLS project or Vivado project."""
+    """Write a bitstream or an IP folder. It also writes Vitis HLS and Vivado projects."""
     from hw_flow.flow.build import build
 
     run(

@@ -107,7 +107,7 @@ def evaluate(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Score cloud screens or heads against labels, with curves or confusion matrices."""
+    """Score cloud screens or heads against labels."""
     from hw_flow.flow.evaluate import evaluate
 
     run(
@@ -195,7 +195,7 @@ def cross_validate(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Score a screen's recipe on each group of scenes, with a model that never saw that group."""
+    """Score a screen's recipe. Each group of scenes meets a model that never saw it."""
     from hw_flow.flow.cross_validate import cross_validate
 
     run(
@@ -236,7 +236,7 @@ def compare_quantizers(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Train quantizers from one float parent, and compare them at equal false alarms."""
+    """Rank quantizers at equal false alarms. Each is trained from one float parent."""
     from hw_flow.flow.compare_quantizers import QUANTIZERS, compare_quantizers
 
     numbers = whole_numbers("--seeds", seeds)
@@ -285,7 +285,7 @@ def export(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Write a model as QONNX or, for heads on a float backbone, as ONNX."""
+    """Write a model as QONNX. Heads on a float backbone give plain ONNX."""
     from hw_flow.flow.export import export
 
     run(lambda: export(model, output, int8=int8, force=force, **reading), _describe_export, json)
@@ -306,7 +306,7 @@ def screen(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Write the mask that the hardware would give: 1 cloud, 0 clear."""
+    """Write the mask that the hardware would give. Cloud is 1, and clear is 0."""
     from hw_flow.flow.screen import screen
 
     run(

@@ -12,7 +12,7 @@ MODEL_HELP = "A shipped name, a trained model or a QONNX file."
 _SCENE_HELP = "A GeoTIFF, ENVI, JPEG 2000, HDF5, NetCDF, MATLAB or NumPy file, or a product."
 
 Design = Annotated[
-    str, Argument(help="payload, screen, lossless, near-lossless, multi-service, or a TOML file.")
+    str, Argument(help="A TOML file, or a shipped design such as camera, lossless or screen.")
 ]
 Scene = Annotated[Path, Argument(help=_SCENE_HELP)]
 AnyScene = Annotated[Path | None, Argument(help=f"{_SCENE_HELP} Without it, a generated scene.")]

@@ -11,6 +11,7 @@ import numpy as np
 
 from hw_flow.ccsds123 import Decoder, Params
 from hw_flow.ccsds123.codec import Window
+from hw_flow.ccsds123.rules import require
 from hw_flow.downlink import PacketIndex, Receiver
 from hw_flow.downlink.rate_control import RATE_FRACTION_BITS
 from hw_flow.downlink.receiver import Window as ReceivedWindow
@@ -22,6 +23,7 @@ from hw_flow.flow.image_checksum import ImageChecksum
 from hw_flow.flow.recognition import holds_packets, open_image
 from hw_flow.progress import progress_bar
 from hw_flow.scenes import ReadingOptions, Source, open_scene
+from hw_flow.scenes.alignment import fill_value
 
 
 @dataclass(frozen=True)
@@ -73,16 +75,21 @@ def inspect(
     apid: int | None = None,
     time: int | Sequence[int] | None = None,
     checksum: int | None = None,
+    line_offsets: Sequence[int] | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Inspected:
     """Read a stream's header, decode its body, and compare each sample with `scene` if given.
 
     Without a scene, every acquisition is decoded unless `acquisition`, `apid` or `time` choose.
+    `line_offsets` first align the staggered bands of `scene`, as the payload did.
     """
+    require(scene or not line_offsets, "--line-offsets describes a scene, so it needs one")
     tables, summed = load_params(params), ImageChecksum(checksum)
     with ExitStack() as stack:
         stream = stack.enter_context(Path(file).open("rb"))
         whole = None if scene is None else stack.enter_context(open_scene(scene, **reading))
+        if whole and line_offsets:
+            whole = whole.aligned(line_offsets, fill_value(whole.nodata))
         if holds_packets(stream):
             summed.require_unset()
             index, choice = PacketIndex(stream, time), (acquisition, apid)
@@ -220,8 +227,10 @@ def _grid_of(shape: tuple[int, int, int], source: Source) -> Source:
     grids = {grid.shape: grid for _, grid in source.grids()}
     if shape not in grids:
         found = " and ".join(map(str, grids))
+        is_shorter = source.shape[::2] == shape[::2] and source.height < shape[1]
         raise InputError(
             f"the stream's (bands, lines, columns) are {shape}, but {source.path} has {found}"
+            + "; if its bands are staggered, give --line-offsets" * is_shorter
         )
     return grids[shape]
 

@@ -48,7 +48,7 @@ def test_an_existing_output_needs_force(hw_flow, scene_file):
 
 def test_a_design_compresses_only_what_its_hardware_takes(hw_flow, scene_file):
     result = hw_flow("compress", scene_file, "-o", "a.c123", "--design", "lossless", status=1)
-    assert "nx is 512" in result["error"]
+    assert "takes 13 bands of 512 columns, but scene.tif has" in result["error"]
 
 
 def test_a_missing_or_damaged_input_is_a_message(hw_flow):

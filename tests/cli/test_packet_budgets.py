@@ -6,10 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from hw_flow import ccsds123
+from hw_flow.cli import app
 from hw_flow.downlink import Receiver
 from hw_flow.scenes import example_cloud_mask, example_scene, read_scene, write_scene
+from hw_flow.scenes.alignment import staggered
 
 COMPRESS = "compress", "scene.tif", "-o", "a.ccsds", "--mask", "mask.npy"
 
@@ -43,6 +46,28 @@ def test_inspect_holds_each_sample_to_the_limit_of_its_line(hw_flow, scene, poli
     write_scene(scene, "other.tif")
     first = hw_flow("inspect", "a.ccsds", "other.tif", status=1)["first_mismatch"]
     assert (first["band"], first["line"], first["column"], first["limit"]) == (3, 40, 9, limit)
+
+
+def test_only_a_missed_rate_gives_a_warning_on_stderr(scene):
+    for rate, is_missed in (("0.5", True), ("16", False)):
+        words = [*COMPRESS, "--rate", rate, "--max-error", "1", "--json", "--force"]
+        result = CliRunner().invoke(app, words)
+        assert (result.exit_code, "larger than --rate" in result.stderr) == (0, is_missed)
+
+
+def test_inspect_aligns_a_staggered_frame(hw_flow, scene):
+    frame = staggered(scene.select([1, 2, 3]), [0, 2, 5])
+    write_scene(frame, "frame.tif")
+    Path("camera.toml").write_text(
+        "width = 64\ncompressor = {nz = 3, dynamic_range = 16, signed = false}\n"
+        "sensor.line_offsets = [0, 2, 5]\n[downlink]"
+    )
+    hw_flow("compress", "frame.tif", "--design", "camera.toml", "--rate", 4, "-o", "a.ccsds")
+    inspect = "inspect", "a.ccsds", "frame.tif"
+    assert "give --line-offsets" in hw_flow(*inspect, status=1)["error"]
+    report = hw_flow(*inspect, "--line-offsets", "0,2,5")
+    assert (report["mismatches"], report["compared"]) == (0, 3 * 256 * 64)
+    assert hw_flow(*inspect, "--line-offsets", "0,3,5", status=1)["mismatches"]
 
 
 def test_a_rate_that_the_ceilings_forbid_is_reported(hw_flow, scene):

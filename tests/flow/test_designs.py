@@ -29,6 +29,8 @@ def test_a_design_of_release_0_2_0_has_every_value_that_the_release_read(file):
         ("[screen]", "width is missing"),
         ("width = 64\n[compressor]\nnx = 32", "nx is 32, but width is 64"),
         ("width = 64\nformat_version = 2\n[screen]", "format_version"),
+        ("width = 64\n[compressor]\n[downlink]\nrate = 2", "rate is set at run time.* --rate"),
+        ("width = 64\n[compressor]\nabsolute_error_limit = 2\n[downlink]", "are registers"),
         ("width = 64 pixels", "line 1"),
         ("width = 64\n[screen]\nbackend = 'finn'\nweights = 'loadable'", "neither loadable"),
         ("width = 64\n[screen]\nbackend = 'finn'\n[compressor]\nnz = 13", "a payload cannot"),

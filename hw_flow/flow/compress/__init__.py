@@ -52,6 +52,8 @@ def compress(
     chosen = _choose_params(max_error, params, hardware, as_packets)
     with open_scene(scene, sensor=hardware.sensor if hardware else None, **reading) as source:
         inputs = [*source.files, *given_files]
+        if hardware:
+            _check_shape(source, hardware)
         source = _aligned(source, hardware, line_offsets)
         if not as_packets:
             return write_images(
@@ -62,6 +64,16 @@ def compress(
         ceiling = chosen.absolute_error_limit if max_error is None else max_error
         asked = chosen, ceiling, packet_options, hardware
         return write_packets(source, output, *asked, force=force, inputs=inputs)
+
+
+def _check_shape(source: Source, design: "Design") -> None:
+    bands = design.compressor and design.compressor.nz
+    for _, grid in source.grids():
+        require(
+            grid.width == design.width and bands in (None, len(grid.bands)),
+            f"the design takes {bands or 'its'} bands of {design.width} columns, but "
+            f"{source.path.name} has {len(grid.bands)} bands of {grid.width}",
+        )
 
 
 def _aligned(source: Source, design: "Design | None", offsets: Sequence[int] | None) -> Source:

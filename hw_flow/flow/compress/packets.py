@@ -88,16 +88,17 @@ def write_packets(
         largest_limit=sender.largest_limit,
         discards_cloud=acquisition.discard_cloud,
     )
-    return _judged(result, acquisition.rate, sender) if acquisition.rate else result
+    return _judged(result, acquisition.rate, sender, is_hardware) if acquisition.rate else result
 
 
-def _judged(result: Compressed, rate: float, sender: Sender) -> Compressed:
+def _judged(result: Compressed, rate: float, sender: Sender, is_hardware: bool) -> Compressed:
     if result.bits_per_sample <= rate * (1 + _RATE_TOLERANCE):
         return replace(result, rate=rate, rate_met=True)
     if sender.params.entropy_coder == "sample_adaptive" and result.bits_per_sample < 1.5:
-        why = "the sample-adaptive coder takes over a bit a sample, and the hybrid coder does not"
+        why = 'the sample-adaptive coder takes over a bit a sample, so set entropy_coder = "hybrid"'
     elif sender.met_ceilings:
-        why = "the ceilings on the errors forbid it"
+        why = "the ceilings on the errors forbid it, so raise --cloud-error or --max-error"
+        why += " (up to what the design's error_bits hold)" * is_hardware
     elif sender.tightened_segments:
         why = "lines with no-data, fill or saturation were kept exact"
     else:

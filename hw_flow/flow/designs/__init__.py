@@ -23,6 +23,7 @@ MOST_WIDTH = 65536
 MOST_LINE_OFFSET = 4095
 
 _OF_NAMED_BANDS = {"bands", "scale", "offset"}
+_PAYLOAD_REGISTERS = ("rate", "max_error", "cloud_error", "discard_cloud")
 _SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 
@@ -119,6 +120,18 @@ class Design(Settings):
             tables["memory"] = {}
         return given | tables
 
+    @model_validator(mode="before")
+    @classmethod
+    def _sets_no_registers(cls, given: Any) -> Any:
+        tables = [given, *given.values()] if isinstance(given, dict) else []
+        for name in _PAYLOAD_REGISTERS:
+            if any(isinstance(table, dict) and name in table for table in tables):
+                raise ValueError(
+                    f"{name} is set at run time, and is no key of a design; give "
+                    f"--{name.replace('_', '-')} to verify or compress"
+                )
+        return given
+
     @field_validator("compressor")
     @classmethod
     def _fix_form_of_limits(cls, params: Params | None) -> Params | None:
@@ -136,6 +149,11 @@ class Design(Settings):
             raise ValueError("a design needs either a [compressor] or a [screen] table, or both")
         if self.downlink and not self.compressor:
             raise ValueError("[downlink] needs a [compressor]")
+        if self.downlink and self.compressor and self.compressor.limit_kinds:
+            raise ValueError(
+                "a payload's error limits are registers, so its [compressor] states none; give "
+                "--max-error and --cloud-error to verify or compress"
+            )
         if self.samples_per_clock > 1 and (self.screen or self.downlink):
             raise ValueError("samples_per_clock is for a bare compressor, and 1 in other designs")
         if self.screen and not self.downlink and self.screen.threshold != 0.5:
