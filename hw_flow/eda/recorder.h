@@ -18,6 +18,7 @@ class RecordedTop : public Vtop {
 #ifdef RECORDS_WAVEFORM
   VerilatedVcdC waveform;
 #endif
+  uint64_t evaluations = 0;
 
  public:
   explicit RecordedTop(VerilatedContext *context) : Vtop(context) {
@@ -30,6 +31,10 @@ class RecordedTop : public Vtop {
 
   void eval() {
     Vtop::eval();
+#ifdef RECORDS_COVERAGE
+    // Halfway through the first reset. What ran until now was only the random power-up state.
+    if (++evaluations == 16) contextp()->coveragep()->zero();
+#endif
 #ifdef RECORDS_WAVEFORM
     waveform.dump(contextp()->time());
     contextp()->timeInc(1);

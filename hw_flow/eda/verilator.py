@@ -12,6 +12,7 @@ import numpy as np
 
 from hw_flow.eda import tools
 from hw_flow.eda.cache import Key, cached
+from hw_flow.eda.coverage import with_cover_points
 from hw_flow.eda.rtl import Rtl
 from hw_flow.errors import HwFlowError, InputError
 from hw_flow.progress import log
@@ -19,10 +20,10 @@ from hw_flow.progress import log
 _HARNESS = Path(__file__).with_name("harness.cpp")
 _RECORDER = Path(__file__).with_name("recorder.h")
 
-# For each thing that a simulator can record: Verilator's option, and the file of its runtime.
+# For each thing that a simulator can record: Verilator's options, and the file of its runtime.
 _RECORDINGS = {
-    "waveform": ("--trace", "verilated_vcd_c.cpp"),
-    "coverage": ("--coverage-line", "verilated_cov.cpp"),
+    "waveform": (["--trace"], "verilated_vcd_c.cpp"),
+    "coverage": (["--coverage-line", "--coverage-user", "--assert"], "verilated_cov.cpp"),
 }
 
 
@@ -147,6 +148,9 @@ def compile_simulator(rtl: Rtl, harness: Path, ports: str = "") -> Path:
     """The program of a C++ `harness`, which includes `ports` as ports.h, and then recorder.h."""
     recorded = [name for name in _RECORDINGS if getattr(rtl, name)]
     ports = "".join(f"#define RECORDS_{name.upper()}\n" for name in recorded) + ports
+    if rtl.coverage:
+        verilog = with_cover_points(rtl.verilog.read_text(encoding="latin-1"), rtl.top)
+        rtl = Rtl.of(rtl.top, verilog.encode("latin-1"))
 
     def build(folder: Path) -> None:
         log.info("Compiling the simulator of %s", rtl.top)
@@ -157,7 +161,7 @@ def compile_simulator(rtl: Rtl, harness: Path, ports: str = "") -> Path:
         options = ["--cc", "--prefix", "Vtop", "--top-module", rtl.top, "--Mdir", "model"]
         options += ["-O3", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"]
         options += ["--output-split", "20000", "--output-split-cfuncs", "500"]
-        options += (_RECORDINGS[name][0] for name in recorded)
+        options += (option for name in recorded for option in _RECORDINGS[name][0])
         tools.run(
             "verilator", [tools.find("verilator"), *options, "probes.vlt", "design.v"], folder
         )
