@@ -14,7 +14,6 @@ from hw_flow.targets import Cost, costs
 
 # The probe in which a lane of a lossy compressor gives each sample XOR what it will decode to.
 DEVIATION = "deviation_{}"
-CLOCKS_BETWEEN_IMAGES = 2  # from a packet's last beat to the next image's first
 
 
 class ImageGuard(Block):
