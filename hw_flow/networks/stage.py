@@ -15,7 +15,7 @@ from hw_flow.datasets.batches import Epochs, RandomCrops
 from hw_flow.datasets.labels import CLOUD, GROUND
 from hw_flow.networks.activated import Activated
 from hw_flow.networks.loop import Loop, set_progress
-from hw_flow.networks.quantizers import Incremental, find_rule
+from hw_flow.networks.quantizers import Binary, Incremental, find_rule
 from hw_flow.networks.recipe import Recipe, Training
 from hw_flow.networks.soap import Soap
 from hw_flow.networks.unet import UNet
@@ -89,7 +89,8 @@ class Stage(Loop[UNet]):
             super().calibrate(model, batches)
 
     def after_step(self, model: UNet, step: int) -> None:
-        if count := self.plan.contrast_filters:
+        has_zeros = not issubclass(find_rule(self.recipe.quantizer.name), Binary)
+        if has_zeros and (count := self.plan.contrast_filters):  # a contrast is mostly zeros
             first = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
             _set_contrasts(first.weight.data, count)
 

@@ -228,6 +228,14 @@ def test_contrast_filters_stay_differences_of_bands(tiny_recipe, labelled_folder
     assert min(each.score.iou for each in result.scores) > 0.5
 
 
+def test_binary_filters_are_not_held_at_contrasts(tiny_recipe, labelled_folder, tmp_path):
+    """Their zeros would all become +1, which would handicap them in a comparison."""
+    recipe = Recipe.from_dict(tiny_recipe.model_dump() | {"quantizer": {"name": "binary"}})
+    recipe = recipe.with_training(contrast_filters=9, float_steps=2, steps=3)
+    result = train(recipe, labelled_folder, tmp_path / "model.safetensors")
+    assert load_model(result.model).stem.conv.weight[0, 2].any()
+
+
 def test_incremental_layers_settle_in_turn_and_resume_exactly(
     tiny_recipe, labelled_folder, tmp_path, monkeypatch
 ):
