@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 import subprocess
 import sys
 from dataclasses import fields
@@ -40,7 +41,7 @@ def test_a_verb_takes_every_input_of_its_command(verb):
 
 def test_the_reference_page_has_every_public_name():
     page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
-    assert [name for name in hw_flow.__all__ if f"| `{name}" not in page] == []
+    assert [name for name in hw_flow.__all__ if not re.search(rf"`{name}[(`]", page)] == []
 
 
 def test_the_import_and_the_help_load_no_heavy_library():
