@@ -1,4 +1,5 @@
 import hashlib
+import re
 from tempfile import TemporaryDirectory
 
 import nbformat
@@ -24,12 +25,29 @@ def execute(monkeypatch):
         yield lambda notebook: NotebookClient(notebook, **options).execute()
 
 
+def shown(notebook):
+    """What each cell gives for a reader to see. Libraries' remarks on stderr are left out."""
+    return [
+        {each.output_type for each in cell.outputs if each.get("name") != "stderr"}
+        for cell in notebook.cells
+        if cell.cell_type == "code"
+    ]
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
-def test_a_notebook_runs_and_stores_no_output_that_could_go_stale(execute, path):
+def test_a_notebook_runs_and_is_stored_with_its_outputs(execute, path):
+    """To store them again: jupyter execute --inplace notebooks/*.ipynb"""
     notebook = nbformat.read(path, as_version=4)
-    assert not any(cell.get("outputs") for cell in notebook.cells)
+    stored = shown(notebook)
     execute(notebook)
-    assert any(cell.get("outputs") for cell in notebook.cells)
+    assert stored == shown(notebook)
+    assert any(stored)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
+def test_a_stored_notebook_has_no_warning_and_no_path_of_a_machine(path):
+    text = path.read_text(encoding="utf-8")
+    assert re.findall(r'"stderr"|[\s"\']/(?:home|root|tmp|usr|opt)/\S*', text) == []
 
 
 def test_a_cell_that_raises_fails(execute):
