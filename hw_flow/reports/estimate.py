@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from hw_flow.datasets import Origin
 from hw_flow.networks.accuracy import Accuracy
 from hw_flow.reports.page import write_report
-from hw_flow.reports.plots import svg_url
+from hw_flow.reports.plots import add_legend, svg_url
 from hw_flow.reports.rows import RESOURCE_NAMES, Estimate, MemoryUse, Reference, SweepRow
 from hw_flow.tables import write_csv
 
@@ -100,11 +100,7 @@ def _plot(rows: list[SweepRow], references: list[Reference], kinds: list[Origin]
         axes.locator_params(axis="x", nbins=6)
         axes.margins(0.1)
         axes.grid(alpha=0.3)
-    legend = figure.legend(
-        lines.values(), [""] * len(lines), loc="outside lower center", ncols=4, frameon=False
-    )
-    for text, name in zip(legend.get_texts(), lines, strict=True):
-        text.set(text=name, parse_math=False)
+    add_legend(figure, lines.values(), list(lines), columns=4)
     return svg_url(figure)
 
 

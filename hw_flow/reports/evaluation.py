@@ -12,7 +12,7 @@ from hw_flow.networks.metrics import Score, Tally
 from hw_flow.networks.scoring import Case, ClassRow, CostRow, Row
 from hw_flow.reports.error_maps import COLOURS, Gallery
 from hw_flow.reports.page import write_report
-from hw_flow.reports.plots import svg_url
+from hw_flow.reports.plots import add_legend, svg_url
 from hw_flow.tables import write_csv
 
 _CURVE_THRESHOLDS = np.arange(1, 100) / 100
@@ -111,7 +111,5 @@ def _plot(models: dict[str, Tally]) -> str:
     log_roc.set(title="Log-ROC", xlabel="FPR", xlim=(1e-4, 1), ylim=(0, 1), xscale="log")
     for axes in figure.axes:
         axes.grid(alpha=0.3)
-    legend = figure.legend(lines, list(models), loc="outside lower center", ncols=5, frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    add_legend(figure, lines, list(models), columns=5)
     return svg_url(figure)

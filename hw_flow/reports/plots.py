@@ -2,9 +2,20 @@
 
 import base64
 import io
+from collections.abc import Iterable, Sequence
 
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+
+
+def add_legend(figure: Figure, lines: Iterable[Artist], names: Sequence[str], columns: int) -> None:
+    """Below the plots. Names are the user's text, so a `$` or a leading `_` means nothing."""
+    legend = figure.legend(
+        lines, [""] * len(names), loc="outside lower center", ncols=columns, frameon=False
+    )
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
 
 
 def svg_url(figure: Figure) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hw_flow.reports.page import write_report
-from hw_flow.reports.plots import svg_url
+from hw_flow.reports.plots import add_legend, svg_url
 from hw_flow.reports.study import LABEL_NAMES, NO_MASK, Point, SceneTrials, Study
 
 _Curves = dict[str, list[Point]]
@@ -41,9 +41,7 @@ def _plot(curves: _Curves) -> str:
     by_harm.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     for axes in figure.axes:
         axes.grid(alpha=0.3)
-    legend = figure.legend(lines, list(curves), loc="outside lower center", ncols=5, frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    add_legend(figure, lines, list(curves), columns=5)
     return svg_url(figure)
 
 
