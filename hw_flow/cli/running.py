@@ -8,7 +8,6 @@ import os
 import re
 import signal
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -24,10 +23,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result", bound="DataclassInstance")
 
 _OUT_OF_MEMORY = re.compile("can't allocate memory|out of memory")
-
-# Brevitas and torch remark on features that we do not use, some as soon as a verb imports them.
-warnings.filterwarnings("ignore", message="fast_hadamard_transform|Named tensors")
-logging.getLogger("torch.utils.cpp_extension").disabled = True
 
 
 def run(
