@@ -161,7 +161,7 @@ def _as_finished(
             if not items:
                 return
             future = next(running)
-            result = future.result()
+            result = future.result().result
         except KilledWorker:
             raise ToolError(
                 f"the workers died on {items[future.key]!s:.200}; they may be short of memory"
@@ -180,8 +180,15 @@ class _Job:
         self.function, self.item = function, item
 
 
-def _attempt(job: _Job) -> object:
+class _Finished:
+    """Opaque to Dask too, which would turn the named tuples of a bare result into plain ones."""
+
+    def __init__(self, result: object) -> None:
+        self.result = result
+
+
+def _attempt(job: _Job) -> _Finished:
     try:
-        return job.function(job.item)
+        return _Finished(job.function(job.item))
     except HwFlowError as error:
-        return error  # raised here, it would be logged as a crash
+        return _Finished(error)  # raised here, it would be logged as a crash

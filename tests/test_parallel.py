@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -66,6 +67,14 @@ def test_a_cluster_returns_each_item_with_its_result(dask_scheduler):
     assert sorted((repr(item), text) for item, text in found) == sorted(
         (repr(item), repr(item)) for item in items
     )
+
+
+def test_a_result_keeps_its_types(dask_scheduler):
+    """Dask alone would rebuild the dictionary, with a plain tuple as its key."""
+    [(_, result)] = run_all(
+        lambda url: {urlsplit(url): 1}, ["a/b"], description="", scheduler=dask_scheduler
+    )
+    assert [key.path for key in result] == ["a/b"]
 
 
 def test_only_a_few_of_any_number_of_items_are_in_flight(dask_scheduler):

@@ -15,7 +15,7 @@ from hw_flow.networks.workers import join_workers
 from hw_flow.parallel import run_all
 from hw_flow.scenes import InputEncoding, ReadingOptions
 
-_SECONDS_A_TRIAL = 60.0  # enough for a process of its own to pay
+_SECONDS_A_STEP, _SECONDS_AN_EPOCH = 0.02, 60  # roughly, to judge whether more processes pay
 
 
 class StudyData:
@@ -60,10 +60,18 @@ def run_trials(trials: Sequence[Trial], scheduler: str | None) -> list[dict[Case
         description="Training",
         unit="model",
         scheduler=scheduler,
-        seconds_each=_SECONDS_A_TRIAL,
+        seconds_each=max(map(_seconds, trials)),
     )
     by_model = {trial.model: tallies for trial, tallies in finished}
     return [by_model[trial.model] for trial in trials]
+
+
+def _seconds(trial: Trial) -> float:
+    if trial.recipe is None:
+        return 0
+    plan = trial.recipe.training
+    steps = plan.steps + (0 if trial.start else plan.float_steps)
+    return steps * (_SECONDS_A_STEP if plan.unit == "steps" else _SECONDS_AN_EPOCH)
 
 
 def _run(trial: Trial) -> dict[Case, Tally]:

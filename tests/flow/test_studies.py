@@ -101,6 +101,8 @@ def test_a_study_that_cannot_run_is_refused_before_any_training(study, tmp_path)
 @pytest.mark.slow
 def test_dask_workers_give_the_same_comparison(study, tmp_path, monkeypatch):
     monkeypatch.chdir(study[0].parent)
+    monkeypatch.setattr("hw_flow.parallel._worth_processes", lambda *_: True)
+    assert validating.cross_validate(*study, tmp_path / "folds", folds=2).rows[0].scenes == 8
     options = {"quantizers": ["twn"], "seeds": [0, 1]}
     on_dask = comparing.compare_quantizers("tiny.toml", ["a", Path("b")], tmp_path / "a", **options)
     monkeypatch.setattr("hw_flow.parallel._worth_processes", lambda *_: False)
