@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from hw_flow.eda.coverage import line_counts
 from hw_flow.scenes import example_scene, write_scene
 
 os.environ["OMP_NUM_THREADS"] = "1"  # threads only slow networks this small
@@ -45,6 +46,20 @@ def run_in_icarus(tmp_path, monkeypatch):
         runner.test(bench.stem, seed=0, **where)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def assert_covered():
+    """Checks that the runs of some RTL have covered 95% of its lines. It prints the others."""
+
+    def check(rtl):
+        counts, text = line_counts(rtl.coverage.iterdir()), rtl.verilog.read_text().split("\n")
+        missed = [f"{line}: {text[line - 1].strip()}" for line in counts if not counts[line]]
+        share = 1 - len(missed) / len(counts)
+        print(*missed, f"{share:.2%} of {len(counts):,} lines of {rtl.verilog} ran", sep="\n")
+        assert share >= 0.95
+
+    return check
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ assignments, which Verilator does not count, so each of those gets cover points 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -50,18 +51,20 @@ def line_counts(files: Iterable[Path]) -> dict[int, int]:
     """How often each line ran, in all these runs of one design.
 
     A line with several branches counts as often as the least used of them, so a `?:` must have
-    gone both ways. A continuous assignment without one always runs, and is left out. So is an
-    `else` that is not written, since it has no line.
+    gone both ways. Left out are the contents of ROMs, combinational logic that makes no choice,
+    and an `else` that is not written. What ran only because of the power-up state has not run.
     """
-    points: dict[str, int] = {}
+    points, at_power_up = Counter[str](), Counter[str]()
     for file in files:
         for point, count in _POINT.findall(file.read_text(encoding="utf-8")):
-            points[point] = points.get(point, 0) + int(count)
+            (at_power_up if file.suffix == ".power_up" else points)[point] += int(count)
     counts: dict[int, int] = {}
     own = set[int]()  # the lines on which the cover points are written
     for point, count in points.items():
         fields = dict(field.split("\x02") for field in point.split("\x01")[1:])
         spans = fields.get("S", "")
+        if fields.get("o") == "block" and at_power_up[point] and not count:
+            continue  # Verilator counts an `initial` or `always @*` block itself only once
         if choice := _CHOICE.match(fields.get("o", "")):
             own.add(int(fields["l"]))
             spans = choice[1]

@@ -33,7 +33,10 @@ class RecordedTop : public Vtop {
     Vtop::eval();
 #ifdef RECORDS_COVERAGE
     // Halfway through the first reset. What ran until now was only the random power-up state.
-    if (++evaluations == 16) contextp()->coveragep()->zero();
+    if (++evaluations == 16) {
+      contextp()->coveragep()->write((plusarg("coverage=") + ".power_up").c_str());
+      contextp()->coveragep()->zero();
+    }
 #endif
 #ifdef RECORDS_WAVEFORM
     waveform.dump(contextp()->time());
