@@ -30,6 +30,10 @@ def test_the_committed_project_is_up_to_date(fresh):
     assert not stale, "docs/compressor.md gives the command that regenerates hls/"
 
 
+def test_the_script_ends_by_exporting_the_ip(fresh):
+    assert fresh["run.tcl"].endswith("export_design -format ip_catalog\nexit\n")
+
+
 def test_the_cpp_has_a_function_for_each_part_and_a_loop_over_weights(fresh):
     source = fresh["ccsds123_compressor.cpp"]
     for function in ("Predictor::quantize_sample(", "SampleAdaptiveCoder::code(", "Packer::pack("):

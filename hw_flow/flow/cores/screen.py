@@ -20,7 +20,7 @@ from hw_flow.flow.cores.examples import example_with_bands
 from hw_flow.flow.cores.instructions import instructions
 from hw_flow.flow.cores.interface import Core, Project
 from hw_flow.flow.cores.network import compare_with_file, network_hardware, network_remarks
-from hw_flow.flow.cores.score_table import write_outputs
+from hw_flow.flow.cores.score_table import score_scalings, write_outputs
 from hw_flow.flow.cores.trial import NO_LIMITS, Limit, Trial, repeat_or_crop
 from hw_flow.flow.cores.upsets import Outcome
 from hw_flow.flow.designs import SMALLEST_FRAME, Design
@@ -65,6 +65,9 @@ class ScreenCore(Core):
             lines=self.hardware.geometry.height,
             inputs=self.ports.inputs,
             encoding=description.input if description else None,
+            has_heads=bool(description and description.heads),
+            is_classifier=self.compiled.golden.is_classifier,
+            scalings=score_scalings(self.hardware),
         )
 
     def write_own_files(self, folder: Path) -> dict[str, str]:
@@ -74,7 +77,9 @@ class ScreenCore(Core):
             files["weights.hex"] = "The writes that load this model: an address and a word a line"
         if (description := self.compiled.description) and description.heads:
             write_outputs(folder / "outputs.csv", description, self.hardware)
-            files["outputs.csv"] = "What each score means, and its threshold"
+            files["outputs.csv"] = (
+                "Each score's class and bits. Its logit is `scale * score + bias`."
+            )
         return files
 
     @property

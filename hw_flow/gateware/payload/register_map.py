@@ -101,7 +101,7 @@ class RegisterMap(dict[str, Field]):
         return [field for field in self.values() if field.address == address]
 
     def table(self) -> str:
-        """In Markdown. Of registers that repeat, only the first is listed."""
+        """In Markdown. Registers that repeat share a row, with each reset value if those differ."""
         rows = [("Address", "Field", "Bits", "Access", "Reset", "Meaning"), ("---",) * 6]
         return "\n".join(f"| {' | '.join(row)} |" for row in [*rows, *self._rows()])
 
@@ -113,13 +113,16 @@ class RegisterMap(dict[str, Field]):
                 shown = f"`{name.partition('.')[0]}.FLAG`", "Those of the flags", field.access.value
                 yield f"0x{field.address:03X}", *shown, str(field.reset), field.description
                 continue
-            address, second = f"0x{field.address:03X}", self.get(name.replace("0", "1"), field)
-            if second is not field:
-                address += f" + {second.address - field.address} n"
+            address, copies = f"0x{field.address:03X}", [field]
+            while "0" in name and (copy := self.get(name.replace("0", str(len(copies))))):
+                copies.append(copy)
+            if len(copies) > 1:
+                address += f" + {copies[1].address - field.address} n, n < {len(copies)}"
             high = field.low + field.bits - 1
             bits = f"{high}:{field.low}" if high > field.low else str(high)
+            resets = [str(each.decode(each.reset << each.low)) for each in copies]
             is_unknown = field.access in (Access.LIVE, Access.CONSTANT)
-            reset = "" if is_unknown else str(field.decode(field.reset << field.low))
+            reset = "" if is_unknown else ", ".join(resets if len(set(resets)) > 1 else resets[:1])
             yield (
                 address,
                 f"`{name.replace('0', '{n}')}`",
