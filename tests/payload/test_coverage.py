@@ -105,10 +105,12 @@ def a_sensor_whose_second_frame_overflows(core, bench, host):
 
 
 def a_watchdog_that_expires(core, bench, host):
-    trial = core.trial(scene_of(core, 3), 3)
-    host.update(trial.settings[-1] | {"watchdog_clocks": 4})
-    np.testing.assert_array_equal(decode(send(bench, trial)).cube, trial.sent)
+    lines = 3 + max(core.sensor.line_offsets or [0])
+    trial = core.trial(scene_of(core, lines), lines)
+    host.update(trial.settings[-1] | {"watchdog_clocks": 1})
+    send(bench, trial)
     assert host["status.watchdog"] == 1
+    np.testing.assert_array_equal(decode(send(bench, trial)).cube, trial.sent)
 
 
 def injected_errors(core, bench, host):
