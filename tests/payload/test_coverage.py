@@ -18,9 +18,9 @@ UNKNOWN = 1 << 24  # as the bytes to expect, it means "until nothing more comes"
 def scene_of(core, lines):
     """It has cloud, no-data and saturated samples."""
     scene = core.example(core.design.width, max(lines, 16))
-    cube = scene.cube[:, :lines].copy()
+    cube = scene.cube.copy()
     cube[:, 1, :3], cube[1, 2, 4:7], cube[:, 0, 8:10] = 0, 0, (1 << core.swath.sample_bits) - 1
-    return replace(scene, cube=cube)
+    return replace(scene, cube=cube[:, :lines])
 
 
 def noise_of(core, lines):
@@ -105,12 +105,13 @@ def a_sensor_whose_second_frame_overflows(core, bench, host):
 
 
 def a_watchdog_that_expires(core, bench, host):
-    lines = 3 + max(core.sensor.line_offsets or [0])
-    trial = core.trial(scene_of(core, lines), lines)
-    host.update(trial.settings[-1] | {"watchdog_clocks": 1})
+    """The frame is too short to fill the network, whose first score is therefore late."""
+    trial = core.trial(scene_of(core, 1), 1)
+    offsets = {name: 0 for name in core.registers if name.startswith("line_offset")}
+    host.update(trial.settings[-1] | offsets | {"watchdog_clocks": 4})
     send(bench, trial)
     assert host["status.watchdog"] == 1
-    np.testing.assert_array_equal(decode(send(bench, trial)).cube, trial.sent)
+    np.testing.assert_array_equal(decode(send(bench, trial)).cube, trial.cube)
 
 
 def injected_errors(core, bench, host):
