@@ -17,6 +17,7 @@ PAYLOAD = {
     "downlink": {"segment_lines": 2},
     "sensor": {"bands": ["B2", "B3", "B4", "B8"], "order": "bil"},
 }
+PAYLOAD_LINES = 16  # in a shorter frame, most blocks would mostly be waiting for the network
 EXTERNAL = {
     "sensor": PAYLOAD["sensor"] | {"line_offsets": [0, 1, 3, 2]},
     "memory": {"raw_delay": True, "latency_clocks": 10},
@@ -28,6 +29,11 @@ NARROW = {
 }
 
 
+def design_of(name: str, protection: str) -> Design:
+    settings = NARROW[name] if name in NARROW else dict(load_design(name))
+    return Design.from_dict(settings | {"protection": protection})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="+", help=f"shipped ones, or {', '.join(NARROW)}")
@@ -36,9 +42,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     for name in options.designs:
-        settings = NARROW[name] if name in NARROW else dict(load_design(name))
-        design = Design.from_dict(settings | {"protection": options.protection})
-        lines = None if name in NARROW else 2
+        design = design_of(name, options.protection)
+        lines = PAYLOAD_LINES if design.downlink else None if name in NARROW else 2
         result = verify(design, lines=lines, upsets=options.upsets, seed=options.seed).upsets
         for kind, tally in (("Registers", result.registers), ("Memories", result.memories)):
             counts = tally.bits, tally.harmless, tally.flagged, tally.silent, tally.stuck

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack
@@ -203,13 +204,18 @@ def _frames(
 
 def _strike(core: Core, frames: list[Trial], rtl: Rtl, stalls: Stalls, upsets: int) -> Campaign:
     joined = frames[0].followed_by(*frames[1:])
+    harmless = set()  # most upsets leave the same bytes, which need not be decoded again
 
     def run(struck: Rtl) -> Run:
         try:
             seen = core.simulate_ports(joined, struck, stalls)
         except SimulationError:
             return Run(Outcome.STUCK, 0)
-        return Run(core.outcome(frames, seen), seen.cycles or 0)
+        output = sha256(seen.data.tobytes()).digest(), tuple(seen.ends), tuple(seen.checksums)
+        outcome = Outcome.HARMLESS if output in harmless else core.outcome(frames, seen)
+        if outcome == Outcome.HARMLESS:
+            harmless.add(output)
+        return Run(outcome, seen.cycles or 0)
 
     return campaign(rtl, run, upsets, stalls.seed)
 

@@ -105,7 +105,8 @@ struct Bench {
     top.rst = 0;
   }
 
-  // A beat has its marks above its 32 bits of data.
+  // A beat has its marks above its 32 bits of data. Once all are fed, a payload that is silent and
+  // says that it is idle is not waited for.
   void stream() {
     const uint64_t gap_percent = get(), stall_percent = get(), expected = get(), patience = get();
     const uint64_t drain_clocks = 256, start = cycle;  // time for a surplus beat to show
@@ -122,6 +123,8 @@ struct Bench {
       edge();
       if (takes) top.s_axis_tvalid = 0;
       idle = takes || last_output == cycle || memory.is_busy() ? 0 : idle + 1;
+      const bool is_fed = next == beats.size() && !top.s_axis_tvalid;
+      if (is_fed && idle == drain_clocks && access(false, IDLE_ADDRESS, 0, 0) & IDLE_MASK) break;
       if (idle > (output.size() < expected ? patience : drain_clocks)) break;
     }
     give_output(start);

@@ -14,6 +14,7 @@ from hw_flow.errors import SimulationError
 from hw_flow.gateware.front_end.axi_master import MEMORY_MODEL
 from hw_flow.gateware.payload.blueprint import Blueprint
 from hw_flow.gateware.payload.driver import Received
+from hw_flow.gateware.payload.register_map import Field
 
 _BEAT_BYTES = 4
 
@@ -24,10 +25,11 @@ class _Command(IntEnum):
 
 @contextmanager
 def simulated_payload(
-    rtl: Rtl, blueprint: Blueprint, patience: int, stalls: Stalls = NO_STALLS
+    rtl: Rtl, blueprint: Blueprint, idle: Field, patience: int, stalls: Stalls = NO_STALLS
 ) -> Iterator["Bench"]:
-    """`patience` is the clocks of silence after which nothing more is awaited."""
-    ports = "#define TAKES_MASK\n" * (blueprint.network is None)
+    """`patience` is the clocks of silence after which nothing more is awaited, if not `idle`."""
+    ports = f"#define IDLE_ADDRESS {idle.address}\n#define IDLE_MASK {idle.mask}\n"
+    ports += "#define TAKES_MASK\n" * (blueprint.network is None)
     if blueprint.has_memory_port:
         ports += f"#define HAS_MEMORY_PORT\n{MEMORY_MODEL.read_text(encoding='utf-8')}"
     program = compile_simulator(rtl, Path(__file__).with_suffix(".cpp"), ports)

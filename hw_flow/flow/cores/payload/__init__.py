@@ -300,7 +300,8 @@ class PayloadCore(Core):
         wait += 2 * self.blueprint.longest_silence
         lines = 4 + self.swath.segment_lines * bool(self.sensor.line_offsets)
         patience = wait + round(lines * self.clocks_per_line) + _LEAST_PATIENCE
-        with simulated_payload(rtl or self.rtl(), self.blueprint, patience, stalls) as bench:
+        idle = self.registers["status.idle"]
+        with simulated_payload(rtl or self.rtl(), self.blueprint, idle, patience, stalls) as bench:
             if memory := self.design.memory:
                 spread = memory.latency_clocks * bool(stalls.stall_percent)
                 latency = range(memory.latency_clocks - spread, memory.latency_clocks + spread + 1)
