@@ -19,6 +19,7 @@ MOST_SENSOR_BYTES = (1 << 16) - 4
 LIMIT_TYPE = np.dtype(">u2")
 _COMPANDING = struct.Struct(">II")
 _DESCRIPTORS = {1: struct.Struct(">BBBBHHIIIIQQI"), 2: struct.Struct(">BBBBHHIIIIQQIIHH")}
+DESCRIPTOR_BYTES = _DESCRIPTORS[FORMAT_VERSION].size
 
 HAS_MASK, DISCARDS = 1, 2  # a descriptor's flags
 

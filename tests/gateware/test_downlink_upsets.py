@@ -1,5 +1,6 @@
 """One flipped bit in the downlink core, in the first of three frames."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 
 from hw_flow.ccsds123 import Params
 from hw_flow.downlink import Acquisition, DownlinkSettings, decode
+from hw_flow.downlink.packets import WORD
+from hw_flow.downlink.segments import DESCRIPTOR_BYTES
 from hw_flow.eda.upsets import Upset, injectable
 from hw_flow.errors import HwFlowError
 from hw_flow.gateware import Downlink, Frame
@@ -15,18 +18,18 @@ LINES = 12
 
 
 class Trial:
-    def __init__(self, policy="in-loop", rate=None):
-        params = Params(nx=24, nz=4, dynamic_range=10, signed=False)
+    def __init__(self, policy="in-loop", rate=None, cloud_shares=(0.5, 0.5, 0.5), **params):
+        params = Params(nx=24, nz=4, dynamic_range=10, signed=False, **params)
         settings = DownlinkSettings(policy=policy, segment_lines=4, error_bits=5)
         self.downlink = downlink = Downlink(params, settings, clock_mhz=40)
         self.design, draw = injectable(downlink.rtl), np.random.default_rng(0)
         self.frames = [
             Frame(
                 500 + draw.integers(-20, 21, (4, LINES, 24)).cumsum(2),
-                (draw.random((LINES, 6)) < 0.5).repeat(4, axis=1),
+                (draw.random((LINES, 6)) < share).repeat(4, axis=1),
                 Acquisition(number=number, max_error=1, cloud_error=7, rate=rate),
             )
-            for number in (1, 2, 3)
+            for number, share in enumerate(cloud_shares, 1)
         ]
         beats = np.array([downlink.beats(frame) for frame in self.frames])
         beats[:, -1] |= 1 << downlink.beat["last"].offset
@@ -37,13 +40,14 @@ class Trial:
         self.controls["acquisition"] = np.repeat([1, 2, 3], beats.shape[1])
         self.undisturbed = downlink.simulate_beats(self.beats, self.controls, rtl=self.design.rtl)
 
+    def stream(self, upset):
+        rtl = self.design.struck_by(upset)
+        return self.downlink.simulate_beats(self.beats, self.controls, rtl=rtl).output.tobytes()
+
     def outcome(self, upset):
-        run = self.downlink.simulate_beats(
-            self.beats, self.controls, rtl=self.design.struck_by(upset)
-        )
-        if np.array_equal(run.output, self.undisturbed.output):
+        if (stream := self.stream(upset)) == self.undisturbed.output.tobytes():
             return "harmless"
-        found = [judged(run.output.tobytes(), frame) for frame in self.frames]
+        found = [judged(stream, frame) for frame in self.frames]
         if "silent" in found:
             return "silent"
         return (
@@ -54,7 +58,9 @@ class Trial:
         draw, states = np.random.default_rng(seed), self.design.states
         sizes = np.array(
             [
-                each.bits * each.words * (each.is_memory == memories and within in each.path)
+                each.bits * each.words * (each.is_memory == memories)
+                if re.search(within, each.path)
+                else 0
                 for each in states
             ]
         )
@@ -91,6 +97,38 @@ def test_an_upset_is_flagged_or_harmless(trial, block):
     outcomes = trial.outcomes(25, within=block)
     assert outcomes["flagged"]
     assert outcomes.keys() <= {"flagged", "harmless"}
+
+
+@pytest.mark.parametrize("word", range(1, DESCRIPTOR_BYTES // WORD))
+def test_an_upset_of_a_waiting_descriptor_costs_just_its_segment(trial, word):
+    (queue,) = (
+        number
+        for number, each in enumerate(trial.design.states)
+        if each.is_memory and "samples_queue.words.queue.exit" in each.path
+    )
+    stream = trial.stream(Upset(clock=300, state=queue, word=word, bit=26))
+    assert decode(stream, acquisition=1).lost == [range(4)]
+    assert [judged(stream, frame) for frame in trial.frames] == ["flagged", "harmless", "harmless"]
+
+
+def test_a_queue_that_slips_among_equal_words_does_not_spoil_a_later_frame():
+    trial = Trial(cloud_shares=(0, 0, 0.5))
+    outcomes = trial.outcomes(60, within=r"mask_queue.*\.(o_valid|head|tail)$")
+    assert outcomes["flagged"] > 20
+    assert outcomes.keys() <= {"flagged", "harmless"}
+
+
+@pytest.mark.parametrize("bands", [3, pytest.param(0, marks=pytest.mark.slow)])
+def test_no_copy_of_a_limit_can_widen_an_error_unnoticed(bands):
+    outcomes = Trial(prediction_bands=bands).outcomes(200, within="indices.*(ceiling|limit|held)")
+    assert outcomes["flagged"] > 20
+    assert outcomes.keys() <= {"flagged", "harmless"}
+
+
+@pytest.mark.slow
+def test_no_upset_of_the_hybrid_coders_tables_costs_a_sample():
+    trial = Trial(entropy_coder="hybrid")
+    assert trial.outcomes(300, within="low_entropy", memories=True) == {"harmless": 300}
 
 
 def test_the_judge_sees_one_wrong_sample(trial):

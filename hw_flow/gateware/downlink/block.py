@@ -31,9 +31,10 @@ class DownlinkBlock(Block):
                  ^      +-> mask ------------------------> queue -+
                  +-- rate loop <- the bits of each line, from codes and mask
 
-    What lies between the segmenter and the queues is reset before each segment, and the rate loop
-    before each frame. If the core hangs or a queue is out of step, it resets those and the queues,
-    and skips the rest of the segment. docs/downlink-core.md has the ports.
+    What lies between the segmenter and the queues is reset before each segment, the rate loop
+    before each frame, and the queues whenever the core has no work. If the core hangs or a queue is
+    out of step, it resets all those, and skips the rest of the segment. docs/downlink-core.md has
+    the ports.
     """
 
     def __init__(self, parts: Parts) -> None:
@@ -81,6 +82,7 @@ class DownlinkBlock(Block):
             segmenter.checksum.eq(coding.checksum),
             segmenter.drained.eq(coding.drained),
             *(queue.is_odd.eq(segmenter.openings.payload.is_odd) for queue in self.queues),
+            self.queues[0].descriptor_parity.eq(coding.descriptor_parity),
             self.segments.eq(assembler.segments),
             self.packets.eq(assembler.packets),
             self.frame_ends.eq(assembler.frame_ends),
@@ -137,7 +139,7 @@ class DownlinkBlock(Block):
             skips.eq(fails | (skips & segmenter.in_segment)),
             resets_coding.eq(skips | ~segmenter.in_segment),
             resets_rate_loop.eq(skips | ~segmenter.in_frame),
-            resets_queues.eq(fails | skips),
+            resets_queues.eq(fails | skips | has_no_work),
         ]
         m.submodules.coding = reset_only_by(m, resets_coding, "segment")(self.coding)
         m.submodules.rate_loop = reset_only_by(m, resets_rate_loop, "frame")(self.rate_loop)
@@ -164,4 +166,6 @@ class DownlinkBlock(Block):
         is_upset = spoils_frame | self.coding.is_upset
         m.d.comb += segmenter.is_upset.eq(spoils_segment | is_upset)
         m.d.sync += was_upset.eq(is_upset)
-        m.d.sync += self.finds_upset.eq(fails | is_damaged | (is_upset & ~was_upset))
+        m.d.sync += self.finds_upset.eq(
+            fails | is_damaged | self.assembler.spoils_packet | (is_upset & ~was_upset)
+        )

@@ -12,10 +12,7 @@ class ChangeCheck(Part):
     def __init__(self) -> None:
         self.parity, self.has_held = Register(BIT), Register(BIT)
 
-    def has_changed(self, values: Iterable[Int], must_hold: Int) -> Int:
-        """The values must not be negative."""
-        word = _xor(sorted(values, key=lambda value: interval_of(value).width))
-        parity = _xor([(word >> bit) & 1 for bit in range(interval_of(word).width)])
+    def has_changed(self, parity: Int, must_hold: Int) -> Int:
         return must_hold & self.has_held.shift(must_hold) & (self.parity.shift(parity) ^ parity)
 
 
@@ -30,6 +27,12 @@ class HeldControls(Part):
         """Returns what is held, which is junk in that first step."""
         pairs = zip(self.names, self.registers, strict=True)
         return {name: register.load(opens, given[name]) for name, register in pairs}
+
+
+def parity_of(values: Iterable[Int]) -> Int:
+    """The values must not be negative."""
+    word = _xor(sorted(values, key=lambda value: interval_of(value).width))
+    return _xor([(word >> bit) & 1 for bit in range(interval_of(word).width)])
 
 
 def _xor(values: list[Int]) -> Int:

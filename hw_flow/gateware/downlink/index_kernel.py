@@ -3,6 +3,7 @@
 from amaranth.lib import data
 
 from hw_flow.ccsds123 import ImageParams
+from hw_flow.ccsds123.classes import CLASSES
 from hw_flow.downlink.rate_control import STEP_BITS
 from hw_flow.downlink.segments import LEAST_RANGE_FOR_THREE_GUARDS, Coding, Segment
 from hw_flow.downlink.settings import MOST_SEGMENT_LINES
@@ -13,18 +14,20 @@ from hw_flow.gateware.compressor.skew import Skew
 from hw_flow.gateware.downlink.fields import packed, unpacked
 from hw_flow.gateware.downlink.guards import GuardedZones, NodataZones, Zones
 from hw_flow.gateware.downlink.header import DESCRIBED, SegmentHeader, ceiling_ports
-from hw_flow.gateware.downlink.held import ChangeCheck, HeldControls
+from hw_flow.gateware.downlink.held import ChangeCheck, HeldControls, parity_of
 from hw_flow.gateware.downlink.limits import error_rank, limit_of
 from hw_flow.gateware.downlink.predictors import LoopPredictor
 from hw_flow.gateware.downlink.quantizers import LoopQuantizer, prequantize
 from hw_flow.hls import (
     BIT,
     Beat,
+    Delay,
     Int,
     Interval,
     Kernel,
     Probe,
     Register,
+    join,
     maximum,
     pick,
     select,
@@ -32,6 +35,7 @@ from hw_flow.hls import (
 )
 
 _SPACING = 15  # steps from a band to the next, which is more than the way through the quantizer
+_HELD_OF_DESCRIPTOR = "rate", "discard_cloud", "nodata"
 
 
 def sample_beat(bits: int) -> data.StructLayout:
@@ -47,11 +51,12 @@ class IndexKernel(Kernel):
     are read with the first sample.
 
     The probe `deviation` is each sample XOR what the ground will make of it. A beat `is_upset` if
-    its sample's error exceeds the ceiling, or if a setting has changed within the kernel.
+    its sample's error exceeds the ceiling, or if a setting has changed within the kernel. The
+    probe `descriptor_parity` is what the parity of the header's descriptor should be.
     """
 
     name = "downlink_indices"
-    wired_probes = ("deviation",)
+    wired_probes = "deviation", "descriptor_parity"
 
     def __init__(
         self, params: ImageParams, blank: Segment, error_bits: int, *, west_last: bool = False
@@ -90,10 +95,13 @@ class IndexKernel(Kernel):
             **ceilings,
             "nodata": Interval.of_bits(bits),
         }
-        held = "rate", "discard_cloud", "nodata", *ceilings
+        held = *_HELD_OF_DESCRIPTOR, *ceilings
         self.held = HeldControls({name: self.controls[name] for name in held})
         self.held_check, self.header_check = ChangeCheck(), ChangeCheck()
         self.was_upset = Register(BIT)
+        if not self.skew.latency:
+            self.earlier_ceilings = Delay(Interval.of_bits(CLASSES * error_bits), params.nz)
+        self.blank_parity = int.from_bytes(blank.descriptor.pack()).bit_count() % 2
 
     @property
     def extra_steps(self) -> int:
@@ -116,11 +124,13 @@ class IndexKernel(Kernel):
         )
         leaving, is_sample = unpacked(self.result, self.skew.gather(result)), step.slot.is_sample
 
-        if self.coding == Coding.STANDARD:  # where cloud never has a lower limit
-            ceilings[1] = maximum(*ceilings)
-        exceeds = is_sample & (leaving.error_rank > 2 * pick(leaving.cloudy, ceilings))
-        only_in_header = [value for name, value in controls.items() if name not in held]
-        has_changed = self.held_check.has_changed(held.values(), step.opens == 0)
+        checked = self.checked_ceilings(*ceilings, step.slot.first_pixel)
+        exceeds = is_sample & (leaving.error_rank > 2 * pick(leaving.cloudy, checked))
+        described = parity_of(controls[name] for name in DESCRIBED if name not in held)
+        only_in_header = described ^ parity_of([controls["lines"]])
+        held_described = parity_of(held[name] for name in _HELD_OF_DESCRIPTOR)
+        of_ceilings = parity_of(held[name] for row in self.ceiling_ports for name in row)
+        has_changed = self.held_check.has_changed(held_described ^ of_ceilings, step.opens == 0)
         has_changed |= self.header_check.has_changed(only_in_header, step.in_header)
         header_byte = self.header.byte(step.header_step, controls | held)
         output = packed(
@@ -138,8 +148,24 @@ class IndexKernel(Kernel):
             (1 << -(-self.output.size // 8)) - 1,
         )
         self.was_upset.next = has_changed | self.was_upset.value  # some steps give no beat
-        probes = {"deviation": Probe(leaving.deviation, is_sample)}
+        descriptor_parity = described ^ held_described ^ self.blank_parity
+        probes = {
+            "deviation": Probe(leaving.deviation, is_sample),
+            "descriptor_parity": Probe(descriptor_parity, step.in_header),
+        }
         return Beat(output, is_valid, keep, step.closes, probes)
+
+    def checked_ceilings(self, clear: Int, cloudy: Int, first_pixel: Int) -> list[Int]:
+        """From another step than those that the leaving sample had, so no upset can widen both.
+
+        A skew sees to that. Without one, they are those of the pixel before.
+        """
+        if not self.skew.latency:
+            both = join(cloudy, clear, self.error_bits)
+            both = select(first_pixel, both, self.earlier_ceilings.shift(both))
+            clear, cloudy = both % (1 << self.error_bits), both >> self.error_bits
+        # Under `standard`, cloud never has a lower limit.
+        return [clear, maximum(clear, cloudy) if self.coding == Coding.STANDARD else cloudy]
 
     def as_sample(self, bits: Int) -> Int:
         return wrap(bits, self.params.dynamic_range) if self.params.signed else bits

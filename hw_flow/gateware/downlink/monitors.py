@@ -1,12 +1,20 @@
 """Small blocks that notice an upset. docs/downlink-core.md says what each of them covers."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from hw_flow.streams import SkidBuffer, Stream
 
 _PARITY_GROUP_BITS = 16  # which two levels of LUTs sum
+
+
+def pseudo_random(m: Module, steps: Value, name: str, domain: str = "sync") -> Signal:
+    """A sequence for both ends of a queue. Its period of 127 divides no queue's size."""
+    state = Signal(7, name=name, init=0b0101101)
+    with m.If(steps):
+        m.d[domain] += state.eq(Cat(~(state[-1] ^ state[-2]), state))
+    return state
 
 
 class Entry(wiring.Component):

@@ -14,13 +14,19 @@ from hw_flow.downlink.packets import (
     WORD,
     Kind,
 )
+from hw_flow.downlink.segments import DESCRIPTOR_BYTES
 from hw_flow.gateware.downlink.segmenter import OPENING
 from hw_flow.gateware.downlink.units import PIECE, WORD_BITS, UnitQueue
 from hw_flow.streams import PacketBeat, SkidBuffer, Stream
 
-# A word on its way to the CRC. One that `seals` is only a place for the packet's CRC.
+# A word on its way to the CRC. One that `seals` is only a place for the packet's CRC, and has the
+# `parity` of those before it that are `in_descriptor`.
 _UNSEALED = data.StructLayout(
-    {"word": WORD_BITS, "starts": 1, "seals": 1, "ends_segment": 1, "ends_frame": 1}
+    {
+        "word": WORD_BITS,
+        **dict.fromkeys(["starts", "in_descriptor", "seals", "parity"], 1),
+        **dict.fromkeys(["ends_segment", "ends_frame"], 1),
+    }
 )
 _SEALED = data.StructLayout({"word": WORD_BITS, "last": 1, "ends_frame": 1})
 
@@ -39,6 +45,9 @@ class PacketAssembler(wiring.Component):
     It takes a segment's opening before its first packet, and its closing before its first trailer.
     `frame_ends` is high for a clock after a frame's last word has left. `is_out_of_step` pulses if
     a queue gives what it should not. When it `aborts`, it ends its packet and forgets the segment.
+
+    No checksum covers a segment's descriptor, which says where its lines belong. So if that has
+    lost its parity, `spoils_packet` pulses, and the packet gets a wrong CRC.
     """
 
     def __init__(self, queues: list[UnitQueue], closing: data.StructLayout) -> None:
@@ -51,7 +60,9 @@ class PacketAssembler(wiring.Component):
                 "segments": Out(32),
                 "packets": Out(32),
                 "aborts": In(1),
-                **dict.fromkeys(["frame_ends", "is_busy", "is_out_of_step"], Out(1)),
+                **dict.fromkeys(
+                    ["frame_ends", "is_busy", "is_out_of_step", "spoils_packet"], Out(1)
+                ),
             }
         )
 
@@ -82,6 +93,7 @@ class PacketAssembler(wiring.Component):
         words_left = Signal.like(piece.words)
         unit_words = Signal(30)
         is_last_word = Signal()
+        descriptor_words_left = Signal(range(DESCRIPTOR_BYTES // WORD + 1))
         length = Signal(16)
         unit_bytes = Signal(32)
         frame_mark = Signal(32)
@@ -129,7 +141,11 @@ class PacketAssembler(wiring.Component):
         out, has_room = _UNSEALED(unsealed.i.payload), unsealed.i.ready
 
         phase = Signal(range(_SEAL + 1))
-        word = Mux(is_mask, mask.words.payload, samples.words.payload)
+        word, mark = (
+            Mux(is_mask, mask.words.payload[name], samples.words.payload[name])
+            for name in ("word", "mark")
+        )
+        has_descriptor = is_first & ~is_mask
         is_other_segment = Signal()
         ends_otherwise = Signal()
         m.d.sync += [is_other_segment.eq(0), ends_otherwise.eq(0)]
@@ -143,6 +159,9 @@ class PacketAssembler(wiring.Component):
                 m.d.sync += [words_left.eq(piece.words), unit_words.eq(unit_words + piece.words)]
                 m.d.sync += [is_last_word.eq(piece.words == 1), phase.eq(_HEADER)]
                 m.d.sync += is_other_segment.eq(piece.is_odd != opening.is_odd)
+                m.d.sync += descriptor_words_left.eq(
+                    Mux(has_descriptor, DESCRIPTOR_BYTES // WORD, 0)
+                )
             for first, words in (_HEADER, header), (_TRAILER, trailer):
                 for number in range(len(words) // WORD_BITS):
                     with m.Case(first + number):
@@ -153,15 +172,17 @@ class PacketAssembler(wiring.Component):
             with m.Case(_DATA):
                 m.d.comb += [
                     out.word.eq(word),
+                    out.in_descriptor.eq(descriptor_words_left != 0),
                     unsealed.i.valid.eq(Mux(is_mask, mask.words.valid, samples.words.valid)),
                     samples.words.ready.eq(has_room & ~is_mask),
                     mask.words.ready.eq(has_room & is_mask),
                 ]
                 with m.If(has_room & unsealed.i.valid):
                     m.d.sync += [words_left.eq(words_left - 1), is_last_word.eq(words_left == 2)]
+                    m.d.sync += descriptor_words_left.eq(descriptor_words_left - out.in_descriptor)
                     with m.If(is_last_word):
                         m.d.sync += phase.eq(Mux(piece.is_last, _TRAILER, _SEAL))
-                        m.d.sync += ends_otherwise.eq(word[: len(piece.ending)] != piece.ending)
+                        m.d.sync += ends_otherwise.eq(mark != piece.ending)
             with m.Default():
                 m.d.comb += [out.seals.eq(1), unsealed.i.valid.eq(1)]
                 with m.If(has_room):
@@ -176,9 +197,12 @@ class PacketAssembler(wiring.Component):
             m.d.sync += [phase.eq(_SEAL), is_mask.eq(1), piece.is_last.eq(1)]
         m.d.comb += [
             out.starts.eq(phase == _HEADER),
+            out.parity.eq(has_descriptor & piece.descriptor_parity),
             out.ends_segment.eq(is_mask & piece.is_last),
             out.ends_frame.eq(closing.ends_frame),
-            self.is_out_of_step.eq(is_other_segment | ends_otherwise),
+            self.is_out_of_step.eq(
+                is_other_segment | ends_otherwise | samples.is_out_of_step | mask.is_out_of_step
+            ),
         ]
         # Once the mask's first words are on their way, the samples' last CRC is in the sum.
         m.d.sync += marks.eq((phase == _DATA) & is_mask & is_first & is_first_segment)
@@ -189,12 +213,16 @@ class PacketAssembler(wiring.Component):
         given = _UNSEALED(unsealed.o.payload)
         out = _SEALED(sealed.i.payload)
         check = Signal(32)
-        moves = unsealed.o.valid & sealed.i.ready
+        parity = Signal()
+        moves, is_damaged = unsealed.o.valid & sealed.i.ready, parity != given.parity
+        with m.If(moves & (given.in_descriptor | given.seals)):
+            m.d.sync += parity.eq(~given.seals & (parity ^ given.word.xor()))
+        m.d.sync += self.spoils_packet.eq(moves & given.seals & is_damaged)
         m.d.comb += [
             crc.data.eq(given.word),
             crc.start.eq(unsealed.o.valid & given.starts),
             crc.valid.eq(moves),
-            out.word.eq(Mux(given.seals, _as_sent(crc.crc), given.word)),
+            out.word.eq(Mux(given.seals, _as_sent(crc.crc) ^ is_damaged, given.word)),
             out.last.eq(given.seals),
             out.ends_frame.eq(given.seals & given.ends_segment & given.ends_frame),
             sealed.i.valid.eq(unsealed.o.valid),

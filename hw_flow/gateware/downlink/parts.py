@@ -33,7 +33,7 @@ _OPENING_CLOCKS = 8  # of the segmenter's phases
 # As synthesised, with their small buffers. They hardly depend on the parameters.
 _SEGMENTER = costs.logic(620, 440, 520)
 _RATE_LOOP = costs.logic(90, 70, 100)
-_ASSEMBLER = costs.logic(920, 670, 400)
+_ASSEMBLER = costs.logic(955, 695, 410)
 
 
 class Parts:

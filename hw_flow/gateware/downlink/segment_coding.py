@@ -41,7 +41,7 @@ class SegmentCoding(wiring.Component):
                     for name, kernel in meters.items()
                 },
                 "checksum": Out(32),
-                **dict.fromkeys(["drained", "is_upset"], Out(1)),
+                **dict.fromkeys(["drained", "is_upset", "descriptor_parity"], Out(1)),
             }
         )
 
@@ -97,6 +97,8 @@ class SegmentCoding(wiring.Component):
             samples.i.valid.eq(enters),
             self.checksum.eq(samples.value ^ deviations.value),
         ]
+        with m.If((parity := indices.probes["descriptor_parity"]).valid):
+            m.d.sync += self.descriptor_parity.eq(parity.payload)
         coded = self.codes.o
         # As many cloudy samples must leave the kernel as entered it.
         toggles = Signal(2)

@@ -5,7 +5,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from hw_flow.downlink.packets import DATA_BYTES, WORD
-from hw_flow.streams import Fifo, PacketBeat, Stream
+from hw_flow.gateware.downlink.monitors import pseudo_random
+from hw_flow.streams import Fifo, PacketBeat, Stream, link
 from hw_flow.streams.queues import QueueShape
 from hw_flow.targets import Cost, costs
 
@@ -14,10 +15,16 @@ DATA_WORDS = DATA_BYTES // WORD
 
 # `fill` counts the bytes of a unit's last word that are not part of it.
 UNIT_WORD = data.StructLayout({"word": WORD_BITS, "fill": 2, "is_last": 1})
+_MARKED_WORD = data.StructLayout({"word": WORD_BITS, "mark": 4})  # which fills block RAM's 36 bits
 # The data of one packet, which waits whole in its queue. If `is_odd` is not that of the segment
-# being sent, or `ending` not the low bits of the last word, the queue is out of step.
+# being sent, or `ending` not the mark of the last word, the queue is out of step.
 PIECE = data.StructLayout(
-    {"words": DATA_WORDS.bit_length(), "fill": 2, "is_last": 1, "is_odd": 1, "ending": 4}
+    {
+        "words": DATA_WORDS.bit_length(),
+        "fill": 2,
+        "ending": _MARKED_WORD["mark"].width,
+        **dict.fromkeys(["is_last", "is_odd", "descriptor_parity"], 1),
+    }
 )
 
 
@@ -84,6 +91,9 @@ class UnitQueue(wiring.Component):
     """Holds `depth` words of units, and says when a packet's worth is there.
 
     A packet's header gives its length, so none can start before its data is complete.
+
+    Each word gets a mark from a sequence, and `is_out_of_step` pulses if it leaves with the wrong
+    one. So a word that is lost or repeated shows within two words, even where all are alike.
     """
 
     def __init__(self, depth: int) -> None:
@@ -91,40 +101,49 @@ class UnitQueue(wiring.Component):
         super().__init__(
             {
                 "i": In(Stream(UNIT_WORD.size)),
-                "is_odd": In(1),
-                "words": Out(Stream(WORD_BITS)),
+                **dict.fromkeys(["is_odd", "descriptor_parity"], In(1)),
+                "words": Out(Stream(_MARKED_WORD)),
                 "pieces": Out(Stream(PIECE.size)),
+                "is_out_of_step": Out(1),
             }
         )
 
     @staticmethod
     def _shapes(depth: int) -> list[QueueShape]:
-        return [QueueShape(WORD_BITS, depth), QueueShape(PIECE.size, depth // DATA_WORDS + 2)]
+        return [
+            QueueShape(_MARKED_WORD.size, depth),
+            QueueShape(PIECE.size, depth // DATA_WORDS + 2),
+        ]
 
     @classmethod
     def cost(cls, depth: int) -> Cost:
-        return sum((shape.cost for shape in cls._shapes(depth)), costs.logic(60, 40, 12))
+        return sum((shape.cost for shape in cls._shapes(depth)), costs.logic(72, 50, 27))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         words, pieces = (Fifo(shape.bits, shape.depth) for shape in self._shapes(self.depth))
         m.submodules.words, m.submodules.pieces = words, pieces
-        wiring.connect(m, words.o, wiring.flipped(self.words))
+        link(m, words.o, self.words)
         wiring.connect(m, pieces.o, wiring.flipped(self.pieces))
 
         given, piece = UNIT_WORD(self.i.payload), PIECE(pieces.i.payload)
         count = Signal(range(DATA_WORDS + 1), init=1)
         is_full = Signal()
+        leaves = words.o.valid & words.o.ready
+        mark = pseudo_random(m, words.i.valid, "write_sequence")[::2]
+        due_mark = pseudo_random(m, leaves, "read_sequence")[::2]
+        m.d.sync += self.is_out_of_step.eq(leaves & (self.words.payload.mark != due_mark))
         m.d.comb += [
             self.i.ready.eq(words.i.ready & pieces.i.ready),
-            words.i.payload.eq(given.word),
+            words.i.payload.eq(Cat(given.word, mark)),
             words.i.valid.eq(self.i.valid & self.i.ready),
             pieces.i.valid.eq(words.i.valid & (is_full | given.is_last)),
             piece.words.eq(count),
             piece.fill.eq(given.fill),
             piece.is_last.eq(given.is_last),
             piece.is_odd.eq(self.is_odd),
-            piece.ending.eq(given.word),
+            piece.descriptor_parity.eq(self.descriptor_parity),
+            piece.ending.eq(mark),
         ]
         with m.If(words.i.valid):
             m.d.sync += count.eq(Mux(is_full | given.is_last, 1, count + 1))

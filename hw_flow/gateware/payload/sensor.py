@@ -1,10 +1,11 @@
 # amaranth: UnusedElaboratable=no
 """The input for a sensor, which has a clock of its own and cannot be stalled."""
 
-from amaranth import Cat, ClockDomain, Module, Mux, Signal, Value
+from amaranth import Cat, ClockDomain, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from hw_flow.gateware.downlink.monitors import pseudo_random
 from hw_flow.gateware.payload.formats import LINES_BITS, Swath
 from hw_flow.streams import SkidBuffer, Stream
 from hw_flow.streams.crossing import CrossingQueue
@@ -76,7 +77,7 @@ class SensorAdapter(wiring.Component):
         ]
         with m.If(words.ready):
             m.d.sync += [held.eq(following), is_held.eq(words.valid & ~(is_held & is_last_sample))]
-            scrambling = _sequence(m, "sync", words.valid, "read_sequence")
+            scrambling = pseudo_random(m, words.valid, "read_sequence")[0]
             m.d.sync += held.parity.eq(following.parity ^ scrambling)
         m.d.sync += self.is_damaged.eq(is_held & held.as_value().xor())
 
@@ -84,7 +85,7 @@ class SensorAdapter(wiring.Component):
         value, parity, comes, is_first, opens_segment, frame_ends = self._listen(m)
         # The queue's level is late, and words wait in a register, so room is counted early.
         word, has_room = Signal(self.word, reset_less=True), Signal()
-        scrambling = _sequence(m, "sensor", queue.write, "write_sequence")
+        scrambling = pseudo_random(m, queue.write, "write_sequence", "sensor")[0]
         m.d.comb += queue.data.eq(Cat(word.as_value()[:-1], word.parity ^ scrambling))
         m.d.sensor += has_room.eq(queue.level < QUEUED_SAMPLES - 8)
 
@@ -145,11 +146,3 @@ class SensorAdapter(wiring.Component):
             frame_ends.eq(is_open & ~frame),
         ]
         return value, parity, comes, is_first, opens_segment, frame_ends
-
-
-def _sequence(m: Module, domain: str, steps: Value, name: str) -> Value:
-    """A pseudo-random bit for each step. Its period of 127 divides no queue's size."""
-    state = Signal(7, name=name)
-    with m.If(steps):
-        m.d[domain] += state.eq(Cat(~(state[-1] ^ state[-2]), state))
-    return state[0]
