@@ -1,5 +1,7 @@
 import os
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -30,6 +32,24 @@ def scene_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("scene") / "scene.tif"
     write_scene(example_scene(62, 30), path)
     return path
+
+
+@pytest.fixture
+def aim_at(monkeypatch):
+    """Makes campaigns of upsets strike only the state whose path matches a pattern."""
+    from hw_flow.flow.cores import upsets
+
+    strikes = upsets._strikes
+
+    def aim(pattern):
+        def aimed(states, *others):
+            sizes = [each.bits * bool(re.search(pattern, each.path)) for each in states]
+            pairs = zip(states, sizes, strict=True)
+            return strikes([replace(s, bits=bits, is_memory=False) for s, bits in pairs], *others)
+
+        monkeypatch.setattr(upsets, "_strikes", aimed)
+
+    return aim
 
 
 @pytest.fixture

@@ -1,10 +1,9 @@
 import re
-from dataclasses import replace
 
 import pytest
 
 from hw_flow.errors import InputError
-from hw_flow.flow.cores import compressor, make_core, upsets
+from hw_flow.flow.cores import compressor, make_core
 from hw_flow.flow.cores.upsets import Outcome, Tally
 from hw_flow.flow.designs import Design
 from hw_flow.flow.verify import verify
@@ -32,28 +31,16 @@ def test_no_upset_of_a_compressor_is_silent_or_stuck():
     assert campaign.blocks["compressor.predictor"].flagged
 
 
-def aim_at(monkeypatch, pattern):
-    """Only the state whose path matches is struck."""
-    strikes = upsets._strikes
-
-    def aimed(states, *others):
-        kept = [each if re.search(pattern, each.path) else replace(each, bits=0) for each in states]
-        (is_memory,) = {each.is_memory for each in kept if each.bits}
-        return strikes([replace(each, is_memory=is_memory) for each in kept], *others)
-
-    monkeypatch.setattr(upsets, "_strikes", aimed)
-
-
-def test_no_copy_of_the_limit_can_widen_an_error_unnoticed(monkeypatch):
-    aim_at(monkeypatch, r"limits_held|max_error|lowest|highest")
+def test_no_copy_of_the_limit_can_widen_an_error_unnoticed(aim_at):
+    aim_at(r"limits_held|max_error|lowest|highest")
     campaign = verify(LOSSY, upsets=500).upsets
     assert (campaign.silent, campaign.stuck) == (0, 0)
     assert campaign.flagged > 100
 
 
-def test_upsets_of_the_limit_are_silent_if_errors_are_not_checked(monkeypatch, tmp_path):
+def test_upsets_of_the_limit_are_silent_if_errors_are_not_checked(aim_at, tmp_path):
     rtl = edited(LOSSY, tmp_path, r"(assign breaks_limit\w* =)[^;]*;", r"\1 1'b0;")
-    aim_at(monkeypatch, r"limits_held|max_error|lowest|highest")
+    aim_at(r"limits_held|max_error|lowest|highest")
     assert verify(LOSSY, rtl=rtl, upsets=500).upsets.silent
 
 

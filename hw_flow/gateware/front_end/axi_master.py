@@ -2,8 +2,8 @@
 """One AXI4 master for all that use the external memory."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 from amaranth import Array, Cat, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import stream, wiring
@@ -54,62 +54,78 @@ def axi_master_ports(bus: MemoryBus) -> dict[str, wiring.Member]:
     }
 
 
+class _Region(NamedTuple):
+    """A client's `2**bits` places."""
+
+    start: int
+    bits: int
+
+
+def _regions(places: Sequence[int]) -> list[_Region]:
+    """The largest lies first, so that each starts at a multiple of its size."""
+    ranks = [((count - 1).bit_length(), -index) for index, count in enumerate(places)]
+    return [
+        _Region(sum(1 << other[0] for other in ranks if other > rank), rank[0]) for rank in ranks
+    ]
+
+
 class AxiMaster(wiring.Component):
     """Serves its clients in turn. They lie one after another in `size` bytes from the page `base`.
 
     Every burst has the same ID, so answers come in order. They are never kept waiting, and so a
     stalled client holds up neither the others nor the bus. `error` pulses for each bad answer,
-    and `is_waiting` says that the next move is the memory's.
+    and `is_waiting` says that the next move is the memory's. While it `lacks_word`, a write is open
+    whose client has none to give, which only an upset can prolong.
 
     While the clients are reset, `abandon` must be high. The master then pads the open write and
     discards the answers that are owed, so the bus sees nothing amiss. For the same reason, the
-    state that the protocol depends on is triplicated.
+    state that the protocol depends on is triplicated. So are the addresses, and each client has a
+    power of two of places, so that no upset can send a burst outside those `size` bytes.
     """
 
     def __init__(self, clients: Sequence[Client]) -> None:
         self.clients, self.bus = clients, clients[0].bus
         self.traffic = Traffic(self.bus, [client.load for client in clients])
-        *self._starts, places = accumulate((client.places for client in clients), initial=0)
-        self.size = places * self.bus.burst_bytes
+        self.regions = _regions([client.places for client in clients])
+        self.size = sum(1 << region.bits for region in self.regions) * self.bus.burst_bytes
         if self.size > 1 << ADDRESS_BITS:
             raise InputError(
                 f"the design needs {self.size / 2**30:.1f} GiB of external memory, but its "
                 f"addresses reach {2**ADDRESS_BITS >> 30} GiB"
             )
         self.askers = QueueShape(max(len(clients) - 1, 1).bit_length(), 2 * OPEN_BURSTS)
-        statuses = dict.fromkeys(["error", "is_waiting"], Out(1))
+        statuses = dict.fromkeys(["error", "is_waiting", "lacks_word"], Out(1))
         base = In(ADDRESS_BITS - PAGE_BITS)
         super().__init__({**axi_master_ports(self.bus), "base": base, "abandon": In(1), **statuses})
 
     @property
     def cost(self) -> Cost:
         bits, place_bits, ways = self.bus.data_bits, self.bus.place_bits, len(self.clients)
-        voted_bits = 2 * _COUNT_BITS + 3 * _LENGTH_BITS + 5
+        voted_bits = 2 * _COUNT_BITS + 3 * _LENGTH_BITS + 2 * place_bits + 5
         return (
             2 * self.askers.cost
             + costs.logic(2 * voted_bits, 2 * voted_bits, COPIES * voted_bits + bits)
             + 2 * costs.adder(_COUNT_BITS)
             + costs.multiplexer(bits + 2 * place_bits, ways)
-            + (1 + ways) * costs.adder(place_bits)
-            + costs.logic(25, 20, bits + (2 + ways) * place_bits + 20)
+            + 2 * costs.adder(place_bits)
+            + costs.logic(25, 20, bits + 20)
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         word = delayed(m, self.m_axi_rdata, "read_word")
         m.d.comb += [client.memory.read.word.eq(word) for client in self.clients]
-        page = self.base.shift_left(PAGE_BITS - self.bus.burst_bits)
-        origins = [delayed(m, page + start, f"origin{at}") for at, start in enumerate(self._starts)]
         writes = [client.memory.write for client in self.clients]
         reads = [client.memory.read for client in self.clients]
-        m.submodules.writes = writing = _Direction(self, "aw", "b", writes, origins)
-        m.submodules.reads = reading = _Direction(self, "ar", "r", reads, origins)
+        m.submodules.writes = writing = _Direction(self, "aw", "b", writes)
+        m.submodules.reads = reading = _Direction(self, "ar", "r", reads)
         is_draining = Signal()
         is_sending = self._send_words(m, writing, is_draining)
         is_owed = writing.is_open | reading.is_open
         m.d.sync += is_draining.eq(self.abandon | is_draining & is_owed)
         awaits_words = is_sending & ~self.m_axi_wvalid
         m.d.sync += self.is_waiting.eq(reading.is_open | writing.is_open & ~awaits_words)
+        m.d.sync += self.lacks_word.eq(awaits_words)
         m.d.sync += self.error.eq(writing.fails | reading.fails)
         m.d.comb += [
             writing.may_ask.eq(~is_sending),
@@ -157,9 +173,10 @@ class _Direction(wiring.Component):
         asking: str,
         answering: str,
         ports: Sequence[wiring.PureInterface],
-        origins: Sequence[Value],
     ) -> None:
-        self.bus, self.ports, self.origins, self.askers = master.bus, ports, origins, master.askers
+        self.bus, self.ports, self.askers = master.bus, ports, master.askers
+        self.regions = master.regions
+        self._origin = master.base.shift_left(PAGE_BITS - self.bus.burst_bits)
         self._request_pin = lambda name: getattr(master, f"m_axi_{asking}{name}")
         self._answer_pin = lambda name: getattr(master, f"m_axi_{answering}{name}")
         super().__init__(
@@ -187,24 +204,29 @@ class _Direction(wiring.Component):
         pin, ports = self._request_pin, self.ports
         valid, next_valid = voted(m, "offers_request")
         length, next_length = voted(m, "length", _LENGTH_BITS)
+        place, next_place = voted(m, "place", self.bus.place_bits)
         may_ask = self.may_ask & ~valid & askers.room & ~self.is_draining
         turn = Round(m, len(ports), may_ask, "turn").value
-        request = self.bus.request(Array(port.requests.payload.as_value() for port in ports)[turn])
+        requests = [port.requests.payload for port in ports]
+        last_word = Array(request.last_word for request in requests)[turn]
+        places = Array(
+            region.start | request.place[: region.bits]
+            for region, request in zip(self.regions, requests, strict=True)
+        )
         for index, port in enumerate(ports):
             m.d.comb += port.requests.ready.eq(may_ask & (turn == index))
         with m.If(~valid):
-            place = Array(self.origins)[turn] + request.place
-            m.d.sync += pin("addr").eq(place.shift_left(self.bus.burst_bits))
-            m.d.comb += next_length.eq(request.last_word)
+            m.d.comb += [next_place.eq(self._origin + places[turn]), next_length.eq(last_word)]
         m.d.comb += [
             self.asks.eq(may_ask & Array(port.requests.valid for port in ports)[turn]),
             self.turn.eq(turn),
-            self.last_word.eq(request.last_word),
+            self.last_word.eq(last_word),
             askers.claim.eq(self.asks),
             askers.write.eq(self.asks),
             askers.data.eq(turn),
             next_valid.eq(Mux(valid, ~pin("ready"), self.asks)),
             pin("valid").eq(valid),
+            pin("addr").eq(place.shift_left(self.bus.burst_bits)),
             pin("len").eq(length),
             pin("size").eq(self.bus.word_bytes.bit_length() - 1),
             pin("burst").eq(_INCREMENTING),

@@ -24,7 +24,8 @@ class AxiMemory {
 
   AxiMemory(Top &top, uint64_t seed) : top(top), random(seed) {}
 
-  bool is_busy() const { return !(writes.empty() && responses.empty() && reads.empty()); }
+  // Whether it owes an answer. A write that lacks its words waits for the design.
+  bool is_busy() const { return !(responses.empty() && reads.empty()); }
 
   void drive() {
     top.m_axi_awready = goes(), top.m_axi_wready = goes(), top.m_axi_arready = goes();

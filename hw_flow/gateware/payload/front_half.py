@@ -127,10 +127,12 @@ class FrontHalf(wiring.Component):
         gate, intake = self.gate, self.intake
         m.submodules.watchdog = watchdog = Watchdog(self.blueprint.longest_silence)
         has_cause = self.output_waits | self.masking.awaits_score | self.o.valid & ~self.o.ready
+        holds_up = gate.is_waiting
         if self.master:
             has_cause |= self.master.is_waiting
+            holds_up |= self.master.lacks_word  # the bus, even if no input follows
         moves = intake.o.valid & intake.o.ready | self.o.valid & self.o.ready
-        m.d.comb += watchdog.is_well.eq(~gate.is_waiting | moves | has_cause)
+        m.d.comb += watchdog.is_well.eq(~holds_up | moves | has_cause)
         # Some faults lie in what has left. The others may lie in a frame of which nothing has.
         has_left = intake.check.fault | self.frame_starts & ~intake.height_is_sound
         came_in = gate.is_damaged | self.ports.sensor_is_damaged & gate.serves_sensor

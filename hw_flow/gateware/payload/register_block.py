@@ -9,15 +9,19 @@ from collections.abc import Iterable
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import wiring
+from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
 from hw_flow.gateware.payload.register_map import Access, Field, RegisterMap
 from hw_flow.gateware.payload.retention import retain
-from hw_flow.streams.redundancy import COPIES, PRESERVED, majority
+from hw_flow.streams.redundancy import COPIES, PRESERVED, majority, voted
 from hw_flow.targets import Cost, costs
 
 _WORDS_A_STAGE = 8
 _PARITY_BITS = 16  # which two levels of LUTs sum
+
+# The state of the bus. `age` has a bit for each stage between an access's start and its answer.
+_ACCESS = StructLayout({"is_busy": 1, "is_write": 1, "accepts": 1, "age": 4, "answers": 1})
 
 
 def axi_lite_ports(address_bits: int) -> dict[str, wiring.Member]:
@@ -38,18 +42,18 @@ def any_of(values: Iterable[Value]) -> Value:
 def register_cost(fields: RegisterMap) -> Cost:
     """As counted in synthesis."""
     read = sum(field.bits for field in fields.values() if field.access is not Access.CONSTANT)
-    voted = sum(field.bits for field in fields.values() if field.is_voted)
+    copied = _ACCESS.size + sum(field.bits for field in fields.values() if field.is_voted)
     watched = sum(field.bits for field in fields.values() if _is_watched(field))
-    guards = 3.4 * voted + 0.35 * watched
+    guards = 3.4 * copied + 0.35 * watched
     return costs.logic(
         0.92 * read + guards + 110,
         0.67 * read + 0.6 * guards + 20,
-        read + 2 * voted + watched // 12 + 3 * len(fields) + 70,
+        read + 2 * copied + watched // 12 + 3 * len(fields) + 70,
     )
 
 
 class RegisterBlock(wiring.Component):
-    """Serves one access at a time, in a few clocks, with registers on all sides.
+    """Serves one access at a time, in a few clocks. No path leads from an input to an output.
 
     `value[name]` is each field, which the design drives if it is live. `event[name]` sets a flag
     or steps a count, and `written[name]` is high in the clock before a write shows.
@@ -57,7 +61,8 @@ class RegisterBlock(wiring.Component):
 
     A voted setting heals after an upset, and `corrects` pulses. The others, and whatever is added
     to `watched`, share a parity. If that flips, `has_changed` pulses, and the settings that cause
-    loss are cleared. A stray write would need two upsets.
+    loss are cleared. The state of the bus is voted too, so no upset can hang it. A stray write
+    would need two upsets.
     """
 
     def __init__(self, fields: RegisterMap) -> None:
@@ -129,33 +134,36 @@ class RegisterBlock(wiring.Component):
         decodes: Signal,
     ) -> None:
         wants_write = self.s_axi_awvalid & self.s_axi_wvalid
-        is_write, age = Signal(), Signal(4)  # a bit of `age` for each stage of an access
-        m.d.sync += age.eq(age << 1)
-        m.d.comb += [decodes.eq(age[1]), writes.eq(is_write & age[1])]
-        m.d.comb += self.s_axi_wready.eq(self.s_axi_awready)
-        m.d.sync += [self.s_axi_awready.eq(0), self.s_axi_arready.eq(0)]
-        with m.FSM():
-            with m.State("idle"):
-                # When both wait they take turns, so that neither starves the other.
-                m.d.sync += is_write.eq(wants_write & ~(self.s_axi_arvalid & is_write))
-                with m.If((wants_write | self.s_axi_arvalid) & ~self.waits):
-                    m.next = "accept"
-            with m.State("accept"):
-                m.d.sync += [
-                    address.eq(Mux(is_write, self.s_axi_awaddr, self.s_axi_araddr)[2:]),
-                    data.eq(self.s_axi_wdata),
-                    strobes.eq(self.s_axi_wstrb),
-                    self.s_axi_awready.eq(is_write),
-                    self.s_axi_arready.eq(~is_write),
-                    age.eq(1),
-                ]
-                m.next = "access"
-            with m.State("access"), m.If(age[-1]):
-                m.d.sync += [self.s_axi_bvalid.eq(is_write), self.s_axi_rvalid.eq(~is_write)]
-                m.next = "answer"
-            with m.State("answer"), m.If(Mux(is_write, self.s_axi_bready, self.s_axi_rready)):
-                m.d.sync += [self.s_axi_bvalid.eq(0), self.s_axi_rvalid.eq(0)]
-                m.next = "idle"
+        state, following = map(_ACCESS, voted(m, "access", _ACCESS.size))
+        m.d.comb += [
+            decodes.eq(state.age[1]),
+            writes.eq(state.is_write & state.age[1]),
+            self.s_axi_awready.eq(state.age[0] & state.is_write),
+            self.s_axi_wready.eq(self.s_axi_awready),
+            self.s_axi_arready.eq(state.age[0] & ~state.is_write),
+            self.s_axi_bvalid.eq(state.answers & state.is_write),
+            self.s_axi_rvalid.eq(state.answers & ~state.is_write),
+            following.accepts.eq(0),
+            following.age.eq(Cat(state.accepts, state.age)),
+        ]
+        with m.If(~state.is_busy):
+            # When both wait they take turns, so that neither starves the other.
+            starts = (wants_write | self.s_axi_arvalid) & ~self.waits
+            m.d.comb += [
+                following.is_write.eq(wants_write & ~(self.s_axi_arvalid & state.is_write)),
+                following.is_busy.eq(starts),
+                following.accepts.eq(starts),
+            ]
+        with m.If(state.accepts):
+            m.d.sync += [
+                address.eq(Mux(state.is_write, self.s_axi_awaddr, self.s_axi_araddr)[2:]),
+                data.eq(self.s_axi_wdata),
+                strobes.eq(self.s_axi_wstrb),
+            ]
+        with m.If(state.age[-1]):
+            m.d.comb += following.answers.eq(1)
+        with m.If(state.answers & Mux(state.is_write, self.s_axi_bready, self.s_axi_rready)):
+            m.d.comb += [following.answers.eq(0), following.is_busy.eq(0)]
 
     def _store(self, m: Module, field: Field, data: Signal, enables: Signal) -> None:
         value, happened = self.value[field.name], Signal(name=f"{_identifier(field.name)}_happened")

@@ -9,6 +9,7 @@ from hw_flow.gateware.front_end.aligner.layout import Layout
 from hw_flow.gateware.payload.formats import LINES_BITS
 from hw_flow.streams import Ram, Stream
 from hw_flow.streams.counters import Round
+from hw_flow.streams.redundancy import PRESERVED
 from hw_flow.streams.registers import delayed
 from hw_flow.targets import Cost, costs
 
@@ -56,7 +57,7 @@ class OffsetTable(wiring.Component):
             + 2 * Ram(self.words, self.bits).cost
             + 5 * costs.adder(self.bits + 1)
             + costs.adder(LINES_BITS + 1, self.bits)
-            + costs.logic(3 * self.bits + 60, 2 * self.bits + 40, 10 * self.bits + 40)
+            + costs.logic(3 * self.bits + 60, 2 * self.bits + 40, 12 * self.bits + 40)
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -65,7 +66,13 @@ class OffsetTable(wiring.Component):
             Signal(2, name=f"frames_{at}") for at in ("copied", "written", "read")
         )
         most, least = (Signal(self.bits, name=name) for name in ("most", "least"))
-        mosts = Array(Signal(self.bits, name=f"most_of_copy{copy}") for copy in range(2))
+        # An upset in one that both users shared would shift a frame, and pass its checks.
+        mosts = {
+            name: Array(
+                Signal(self.bits, name=f"{name}_most{copy}", attrs=PRESERVED) for copy in range(2)
+            )
+            for name in ("writer", "reader")
+        }
         copies = Signal()
         band = Round(m, self.bands, copies, "band")
         offset = delayed(m, Array(self.offsets)[band.value], "offset")
@@ -86,7 +93,8 @@ class OffsetTable(wiring.Component):
                 with m.If(band.last):
                     m.next = "subtract"
             with m.State("subtract"), m.If(~has_offset):
-                m.d.sync += [self.spread.eq(most - least), mosts[copied[0]].eq(most)]
+                m.d.sync += self.spread.eq(most - least)
+                m.d.sync += [own[copied[0]].eq(most) for own in mosts.values()]
                 m.next = "add"
             with m.State("add"):
                 is_open_ended = (self.heights.payload == 0) | height[-1]
@@ -105,7 +113,7 @@ class OffsetTable(wiring.Component):
             m.d.comb += [ram.write.addr.eq(address), ram.write.data.eq(offset)]
             m.d.comb += [ram.write.en.eq(has_offset), ram.read.addr.eq(Cat(user.band, frames[0]))]
             m.d.sync += [
-                user.delay.eq(mosts[frames[0]] - ram.read.data),
+                user.delay.eq(mosts[name][frames[0]] - ram.read.data),
                 user.has_frame.eq((frames != copied) & ~user.finishes),
                 frames.eq(frames + user.finishes),
             ]

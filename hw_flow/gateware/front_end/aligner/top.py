@@ -1,10 +1,11 @@
 # amaranth: UnusedElaboratable=no
 """The band aligner's top level. Start reading here."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hw_flow.gateware.front_end.aligner import end_check
 from hw_flow.gateware.front_end.aligner.layout import Layout
 from hw_flow.gateware.front_end.aligner.ledger import LINE, AlignedLineCheck, Ledger
 from hw_flow.gateware.front_end.aligner.offsets import OffsetTable
@@ -37,7 +38,8 @@ class Aligner(wiring.Component):
     A bus error costs the rest of one segment. Lines that the sensor lost cost the rest of each
     segment that needs them.
 
-    Against upsets, `fault` covers the way to the writer, and `line_check` all that follows.
+    Against upsets, `fault` covers the way to the writer and where each frame ends. `line_check`
+    covers all that follows.
     """
 
     def __init__(
@@ -81,7 +83,7 @@ class Aligner(wiring.Component):
     @property
     def cost(self) -> Cost:
         blocks = self._into_strips, self._into_pixels, self._table, self._writer, self._reader
-        own = self._ledger.cost + self._check.cost
+        own = self._ledger.cost + self._check.cost + end_check.COST
         own += costs.logic(130, 100, 110) + 3 * SkidBuffer.cost(self.swath.sample.size)
         own += self._lines.cost + 2 * QueueShape(LINES_BITS, _QUEUED_FRAMES).cost
         return sum((block.cost for block in blocks), own)
@@ -130,8 +132,9 @@ class Aligner(wiring.Component):
         # The tracker also gives a lost beat where a frame ends early, though nothing was lost.
         raw, given = tracker.o.payload.raw, self.o.valid & self.o.ready
         is_loss = raw.lost & tracker.i.ready & ~tracker.i.payload.last
+        is_marked = tracker.i.payload.first | tracker.i.payload.last
         m.d.comb += [
-            tracked.i.payload.eq(Cat(raw.value, raw.lost, is_loss, raw.last)),
+            tracked.i.payload.eq(Cat(raw.value, raw.lost, is_loss, raw.last, is_marked)),
             tracked.i.valid.eq(tracker.o.valid),
             tracker.o.ready.eq(tracked.i.ready),
             tracker.lines.eq(self.lines),
@@ -141,7 +144,7 @@ class Aligner(wiring.Component):
             writer.freed.eq(reader.freed),
             reader.fill.eq(self.nodata),
             writer.fill.eq(self.nodata),
-            self.fault.eq(check.fault),
+            self.fault.eq(check.fault | self._ends_wrongly(m, tracker)),
             self.aligned_lines.eq(aligned_heights.o.payload),
             aligned_heights.o.ready.eq(given & self.o.payload.last),
         ]
@@ -157,3 +160,18 @@ class Aligner(wiring.Component):
         )
         m.d.sync += self.idle.eq(~is_busy)
         return m
+
+    def _ends_wrongly(self, m: Module, tracker: FrameTracker) -> Value:
+        m.submodules.end_check = check = end_check.EndCheck()
+        entering, offered = (Cat(at.payload.first, at.payload.last) for at in (self.i, tracker.i))
+        heights = self._table.heights
+        m.d.comb += [
+            check.entered.eq(Mux(self.i.valid & self.i.ready, entering, 0)),
+            check.offered.eq(Mux(tracker.i.valid, offered, 0)),
+            check.taken.eq(Mux(tracker.i.ready, check.offered, 0)),
+            check.starts.eq(heights.ready),
+            check.height.eq(heights.payload),
+            check.adds_line.eq(self._writer.adds_line),
+            check.ends_by_count.eq(self._writer.ends_by_count),
+        ]
+        return check.fault

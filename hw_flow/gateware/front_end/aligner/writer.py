@@ -16,15 +16,16 @@ from hw_flow.streams.counters import Round
 from hw_flow.streams.registers import delayed
 from hw_flow.targets import Cost, costs
 
-# A beat that `cuts` holds no sample: it is `lost`, or else the frame has ended early.
-ENDING = data.StructLayout({"cuts": 1, "lost": 1, "last": 1})
+# A beat that `cuts` holds no sample: it is `lost`, or else the frame has ended early. If the
+# `last` beat `is_marked`, the sensor ended the frame, and not the count of its lines.
+ENDING = data.StructLayout({"cuts": 1, "lost": 1, "last": 1, "is_marked": 1})
 
 
 class LineWriter(wiring.Component):
     """Writes each band into the slot of the aligned line that it belongs to.
 
     It takes a frame's samples strip by strip, and gives `receipts` for the ledger. `freed` counts
-    the lines that have been read.
+    the lines that have been read. `adds_line` and `ends_by_count` are for an `EndCheck`.
     """
 
     def __init__(self, layout: Layout, order: Order) -> None:
@@ -39,6 +40,7 @@ class LineWriter(wiring.Component):
                 "fill": In(layout.checked_bits),
                 "freed": In(layout.line_bits),
                 "spread": In(layout.offset_bits),
+                **dict.fromkeys(["adds_line", "ends_by_count"], Out(1)),
                 "table": Out(lookup(layout)),
                 "memory": Out(layout.packing.bus.writing),
             }
@@ -101,7 +103,7 @@ class LineWriter(wiring.Component):
             order.extent.eq(packed.payload.extent),
             note.delay.eq(table.delay),
         ]
-        with m.FSM():
+        with m.FSM() as fsm:
             with m.State("write"):
                 m.d.comb += orders.valid.eq(is_ready & packed.valid & has_slots)
                 m.d.comb += note.signature.eq(
@@ -150,3 +152,8 @@ class LineWriter(wiring.Component):
                     m.next = "await frame"
             with m.State("await frame"):
                 m.next = "write"
+        is_ending = fsm.ongoing("trail") | fsm.ongoing("end frame")
+        m.d.comb += [
+            self.adds_line.eq(fsm.ongoing("finish line") & moves),
+            self.ends_by_count.eq(is_ending & ~ending.is_marked & ~ending.lost),
+        ]
