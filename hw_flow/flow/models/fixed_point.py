@@ -34,8 +34,9 @@ class Calibration:
 def calibrate(encoding: InputEncoding, z: int, scale: float, offset: float) -> Calibration:
     """For input `z` of a network, where reflectance is `sample * scale + offset`."""
     slope, band = MAX_CODE * scale / encoding.full_scale[z], encoding.bands[z]
-    rule = f"the payload's gain is above 0 and below {GAIN.limit - 1} codes a count"
-    require(2**-GAIN.fraction_bits <= slope < GAIN.limit - 1, f"{rule}, but {band} needs {slope:g}")
+    rule = f"the payload's gain must be above 0 and below {GAIN.limit - 1} codes a count"
+    rule += f", but {band} needs {slope:g}; check sensor.scale, which is reflectance per count"
+    require(2**-GAIN.fraction_bits <= slope < GAIN.limit - 1, rule)
     # Rounding the two would put some ties on the wrong side. So find where each code starts, and
     # take the line that passes those steps with the most room.
     below, first = np.full(MAX_CODE, -(1 << 40)), np.full(MAX_CODE, 1 << 40)
