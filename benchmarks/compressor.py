@@ -6,7 +6,6 @@ python benchmarks/compressor.py lanes N ... --scene FILE [--clock MHZ] [--max-er
 python benchmarks/compressor.py bands               the interval, by the number of bands
 python benchmarks/compressor.py estimate SEED ...   the estimate's error, on drawn configurations
 python benchmarks/compressor.py synthesised         the shipped designs, and their estimates
-python benchmarks/compressor.py protection          what each level of protection costs them
 """
 
 import argparse
@@ -19,11 +18,8 @@ from hw_flow.flow.cores.trial import repeat_or_crop
 from hw_flow.flow.designs import load_design
 from hw_flow.gateware import Compressor, Image
 from hw_flow.hls import Core
-from hw_flow.hls.lowering import lower
-from hw_flow.hls.scheduling import schedule
 from hw_flow.scenes import open_scene
 from hw_flow.targets import REFERENCE_PART, Family, Part, Resources, find_part
-from hw_flow.targets.correction import correcting
 
 DESIGNS = ("lossless", "near-lossless")
 LINES = 32  # of the image that measures the samples a clock
@@ -120,19 +116,6 @@ def synthesised(part: Part, _: list[int]) -> None:
         _compare(name, shipped(name, part.family).core)
 
 
-def protection(part: Part, _: list[int]) -> None:
-    for name in DESIGNS:
-        guarded = shipped(name, part.family).core
-        # Without the guard nothing reads the kernel's checks, so synthesis removes them.
-        bare = Core(guarded.kernel, guarded.clock_mhz, part.family)
-        bare.schedule = schedule(
-            lower(bare.graph, checks_tables=False), bare.clock_mhz, bare.family
-        )
-        corrected = shipped(name, correcting(part.family)).core
-        for level, core in {"none": bare, "detect": guarded, "correct": corrected}.items():
-            _compare(f"{name}, {level}, interval {core.schedule.interval}", core)
-
-
 def _compare(name: str, core: Core) -> None:
     found = yosys.synthesise(core.rtl, core.family).resources
     estimated = sum(core.estimate().values(), Resources())
@@ -147,7 +130,7 @@ def _compare(name: str, core: Core) -> None:
 
 
 if __name__ == "__main__":
-    every = routed, bands, estimate, synthesised, protection
+    every = routed, bands, estimate, synthesised
     measures = {measure.__name__: measure for measure in every}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -88,7 +88,7 @@ class FrontHalf(wiring.Component):
         m.d.sync += intake.heights.ready.eq(self.frame_starts)
         m.d.comb += [
             self.height.eq(intake.heights.payload),
-            ports.awaits_end.eq(intake.framer.is_open_ended),
+            ports.awaits_end.eq(intake.frame_finder.is_open_ended),
             gate.from_sensor.eq(ports.from_sensor),
             masking.is_starved.eq(intake.is_starved),
             self.idle.eq(gate.idle & intake.idle),

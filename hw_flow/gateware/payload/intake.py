@@ -42,7 +42,7 @@ class Intake(wiring.Component):
                 self.reorder = Reorder(swath.sample_bits, swath.bands, swath.width)
         self.memory_clients = [self.aligner] if self.aligner else []
         # The first block that knows the sensor's frames reports their faults.
-        self.framer = self.aligner or self.tracker
+        self.frame_finder = self.aligner or self.tracker
         super().__init__(
             {
                 "i": In(Stream(swath.sample)),
@@ -67,14 +67,14 @@ class Intake(wiring.Component):
         }
 
     def obey(self, m: Module, registers: RegisterBlock) -> None:
-        value, event, framer = registers.value, registers.event, self.framer
+        value, event, frame_finder = registers.value, registers.event, self.frame_finder
         m.d.comb += [
-            framer.lines.eq(value["lines"]),
+            frame_finder.lines.eq(value["lines"]),
             self.tracker.bypass.eq(value["bypass"]),
-            event["status.overflow"].eq(framer.overflow),
-            event["overflows"].eq(framer.overflow),
-            event["status.short_frame"].eq(framer.short_frame),
-            event["status.stray"].eq(framer.stray),
+            event["status.overflow"].eq(frame_finder.overflow),
+            event["overflows"].eq(frame_finder.overflow),
+            event["status.short_frame"].eq(frame_finder.short_frame),
+            event["status.stray"].eq(frame_finder.stray),
         ]
         if aligner := self.aligner:
             m.d.comb += self.tracker.lines.eq(aligner.aligned_lines)
