@@ -48,8 +48,13 @@ class Core:
 
     @cached_property
     def schedule(self) -> Schedule:
-        lowered = lower(self.graph, checks_tables=not self.family.corrects)
-        return schedule(lowered, self.clock_mhz, self.family)
+        checks = not self.family.corrects
+        found = schedule(lower(self.graph, checks_tables=checks), self.clock_mhz, self.family)
+        if checks and found.interval > 1 and found.critical_loop:
+            tables = {state.name for state in found.graph.states if state.contents}
+            if slow := tables.intersection(found.critical_loop.states):
+                return schedule(lower(self.graph, copied=slow), self.clock_mhz, self.family)
+        return found
 
     def block(self) -> Pipeline | Chain:
         if self.follower:

@@ -38,7 +38,7 @@ def _delay(node: Value, live: int, ns: Delays) -> float:
             return ns.dsp
         case "pick", [Value() as index, *_]:
             return ns.lut * (1 + max(index.interval.width - LUT_INPUTS, 0))
-        case ("select", _) | ("and" | "or" | "xor", [Value(), Value()]):
+        case ("select" | "majority", _) | ("and" | "or" | "xor", [Value(), Value()]):
             return ns.lut
     return 0.0
 
@@ -103,6 +103,8 @@ def _demands(node: Value, live: int) -> list[int]:
             return [-1, -1] if live else []
         case "parity", [_, int(mask)]:
             return [mask * live]
+        case "majority", _:
+            return [live] * 3
         case "select", [_, _, _]:
             return [1, live, live]
         case "shl", [_, int(bits)]:

@@ -68,6 +68,8 @@ def _operation(node: Value, live: int, netlist: Netlist) -> Cost:
             return costs.comparison(carry_bits(node, live), input_bits(node))
         case "eq" | "parity":
             return costs.gate(input_bits(node))
+        case "majority":
+            return live.bit_count() * costs.gate(3)
         case "mul":
             return costs.multiplier(*(interval_of(each).signed_width for each in node.operands))
         case "pick" if (options := len(node.operands) - 1) > 2:

@@ -1,18 +1,18 @@
 """Rewrites a graph into steps that each map to one carry chain, LUT level or DSP block.
 
-What remains is add, sub, mul, eq, lt, select, pick among constants, parity and bit logic, and
-wiring: shl and shr by a constant, join, wrap and within. The scheduler can then cut anywhere, and
-costs are simple to state.
+What remains is add, sub, mul, eq, lt, select, pick among constants, parity, majority and bit logic,
+and wiring: shl and shr by a constant, join, wrap and within. The scheduler can then cut anywhere,
+and costs are simple to state.
 """
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hw_flow.hls.columns import Columns, side_by_side
 from hw_flow.hls.functions import join, pick, select, within
 from hw_flow.hls.graph import Carried, Graph, Int, Value, apply, interval_of
 from hw_flow.hls.intervals import BIT, Interval
-from hw_flow.hls.table_checks import with_checks
+from hw_flow.hls.table_checks import with_checks, with_copies
 
 LUT_INPUTS = 4
 DSP_BITS = 18  # of each signed factor
@@ -20,10 +20,13 @@ _DSP_LEVELS = 2  # a product takes about as long as this many additions
 _MOST_SHIFTED_TERMS = 3  # a constant factor with more ones takes a DSP block
 
 
-def lower(source: Graph, *, checks_tables: bool = True) -> Graph:
-    """Tables need no checks of their own where all memories correct their errors."""
+def lower(source: Graph, *, checks_tables: bool = True, copied: Collection[str] = ()) -> Graph:
+    """Tables need no checks of their own where all memories correct their errors.
+
+    Those whose names are `copied` get three copies in place of check bits.
+    """
     graph = _LoweredGraph(source.name)
-    graph.checks_tables = checks_tables
+    graph.checks_tables, graph.copied = checks_tables, copied
     graph.words, graph.word_bits = source.words, source.word_bits
     twins: dict[Value, Int] = {
         port: graph.add_port(port.name, port.interval) for port in source.ports
@@ -70,11 +73,12 @@ def lower(source: Graph, *, checks_tables: bool = True) -> Graph:
 
 class _LoweredGraph(Graph):
     checks_tables: bool
+    copied: Collection[str]
 
     def read(self, state: Carried) -> Int:
         if state.contents and self.checks_tables:
             state.read.section = self.section
-            return with_checks(state)
+            return with_copies(state) if state.name in self.copied else with_checks(state)
         return state.read
 
     def build(self, op: str, operands: tuple[Int, ...], interval: Interval) -> Int:

@@ -39,6 +39,7 @@ MEANINGS: dict[str, Callable[..., int]] = {
     "ge": operator.ge,
     "abs": abs,
     "parity": lambda value, mask: (value & mask).bit_count() % 2,
+    "majority": lambda first, second, third: first & second | (first | second) & third,
     "min": min,
     "max": max,
     "clip": lambda value, low, high: min(max(value, low), high),
@@ -68,6 +69,8 @@ def result_interval(op: str, operands: list[Interval]) -> Interval:
             return Interval(0, min(dividend.high, divisor.high - 1))
         case "parity", _:
             return BIT
+        case "majority", [first, _, _]:
+            return first
         case "abs", [value]:
             return Interval(max(value.low, -value.high, 0), max(value.high, -value.low))
         case "eq" | "ne", [left, right]:

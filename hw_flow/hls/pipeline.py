@@ -18,7 +18,7 @@ from hw_flow.hls.labels import labels_of
 from hw_flow.hls.scheduling import Schedule
 from hw_flow.hls.storage import Storage, beats_on_their_way, plan_queue, plan_storage
 from hw_flow.streams import Block, PacketBeat, Ram, Rom, Stream
-from hw_flow.streams.redundancy import PRESERVED, reset_only_by
+from hw_flow.streams.redundancy import PRESERVED, majority, reset_only_by
 
 _CIRCUITS: dict[str, Callable[..., amaranth.Value]] = {
     "add": operator.add,
@@ -31,6 +31,7 @@ _CIRCUITS: dict[str, Callable[..., amaranth.Value]] = {
     "lt": operator.lt,
     "select": Mux,
     "parity": lambda value, mask: (value & mask).xor(),
+    "majority": majority,
     "shl": lambda value, bits: value.shift_left(bits.value),
     "shr": lambda value, bits: value.shift_right(bits.value),
     "join": lambda high, low, bits: high.shift_left(bits.value) | low,

@@ -1,8 +1,4 @@
-"""Check bits for a kernel's tables, since no reset mends an upset in a ROM.
-
-Each bit of a word belongs to its own pair of parities, and is wrong if both fail. That takes more
-check bits than a Hamming code, but fewer LUTs, and is quick enough for a table in a loop.
-"""
+"""Corrects a kernel's tables as they are read, since no reset mends an upset in a ROM."""
 
 import math
 
@@ -12,7 +8,11 @@ from hw_flow.hls.intervals import Interval
 
 
 def with_checks(table: Carried) -> Int:
-    """Adds check bits to the table's words. Returns the word that it reads, corrected."""
+    """Adds check bits to the table's words. Returns the word that it reads, corrected.
+
+    Each bit belongs to its own pair of parities, and is wrong if both fail. That takes more check
+    bits than a Hamming code, but fewer LUTs.
+    """
     interval, stored = table.read.interval, table.read
     bits, pairs = interval.width, _pairs(interval.width)
     covered = [
@@ -29,8 +29,20 @@ def with_checks(table: Carried) -> Int:
     for bit, (first, second) in reversed(list(enumerate(pairs))):
         is_wrong = _named(fails[first] & fails[second], f"{table.name}_bit{bit}_is_wrong")
         wrong = _named(join(wrong, is_wrong, 1), f"{table.name}_wrong_from_bit{bit}")
-    word = stored % (1 << bits) ^ wrong
-    return within(apply("wrap", word, bits) if interval.signed else word, interval)
+    return _as_value(stored % (1 << bits) ^ wrong, interval)
+
+
+def with_copies(table: Carried) -> Int:
+    """Stores each word three times. The vote takes one level of LUTs, so it fits a tight loop."""
+    interval, stored = table.read.interval, table.read
+    shifts, size = range(0, 3 * interval.width, interval.width), 1 << interval.width
+    table.contents = tuple(sum(word % size << at for at in shifts) for word in table.contents)
+    stored.interval = Interval.of_bits(3 * interval.width)
+    return _as_value(apply("majority", *((stored >> at) % size for at in shifts)), interval)
+
+
+def _as_value(bits: Int, interval: Interval) -> Int:
+    return within(apply("wrap", bits, interval.width) if interval.signed else bits, interval)
 
 
 def _check_count(bits: int) -> int:

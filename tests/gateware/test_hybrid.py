@@ -20,7 +20,7 @@ def compressor():
     return Compressor(HYBRID, 150, samples_per_clock=3)
 
 
-@pytest.mark.parametrize("clock_mhz", [150, 200])
+@pytest.mark.parametrize("clock_mhz", [120, 150])
 def test_the_low_entropy_codes_take_a_symbol_a_clock(clock_mhz):
     assert Compressor(HYBRID, clock_mhz).core.schedule.interval == 1
 

@@ -29,13 +29,15 @@ def given_out(graph, stored):
     return values[graph.outputs["data"]]
 
 
+@pytest.mark.parametrize("copied", [(), ["table0"]])
 @pytest.mark.parametrize("signed", [False, True])
 @pytest.mark.parametrize("bits", [1, 2, 3, 5, 8, 9, 18, 26, 32, 50])
-def test_any_one_flipped_bit_of_a_word_is_corrected(bits, signed):
+def test_any_one_flipped_bit_of_a_word_is_corrected(bits, signed, copied):
     span, draw = Interval.of_bits(bits, signed=signed), random.Random(bits)
     words = [span.low, span.high, *(draw.randint(span.low, span.high) for _ in range(14))]
-    graph = lower(trace(Table(words)))
+    graph = lower(trace(Table(words)), copied=copied)
     (table,) = graph.states
+    assert not copied or table.read.interval.width == 3 * bits
     for word, stored in zip(words, table.contents, strict=True):
         for flip in (0, *(1 << bit for bit in range(table.read.interval.width))):
             assert given_out(graph, stored ^ flip) == word
