@@ -178,11 +178,11 @@ def test_only_cloud_is_cloud_in_a_label_and_never_no_data(hw_flow, scene):
         ("--discard-cloud --mask mask.tif --policy prequantize", "in-loop or standard, not"),
         ("--rate 2 -o a.c123", "--rate needs an output that ends in .ccsds"),
         ("--discard-cloud -o a.c123", "--discard-cloud needs an output that ends in .ccsds"),
-        ("--rate 2 --design lossless", "a bare compressor, so it takes no --rate"),
+        ("--rate 2 --design bare.toml", "a bare compressor, so it takes no --rate"),
         ("--anscombe 1,2", "needs the policy prequantize"),
         ("--apids 1,1,2", "the three APIDs must differ"),
         ("--segment-lines 65", "must be in 1..64, not 65"),
-        ("--design payload --policy prequantize", "the design's policy is in-loop"),
+        ("--design payload.toml --policy prequantize", "the design's policy is in-loop"),
         ("--cloud-error 3 -o a.c123", "--cloud-error needs an output that ends in .ccsds"),
     ],
 )
@@ -190,6 +190,9 @@ def test_bad_options_are_named_and_leave_nothing(hw_flow, scene, options, messag
     save_mask("small.tif", cloudy()[:, 1:])
     save_mask("moved.tif", cloudy(), crs=scene.crs, transform=(10, 0, 0, 0, -10, 0))
     save_mask("white.tif", 255 * cloudy())
+    bare = f"width = {scene.width}\ncompressor = {{nz = 13, dynamic_range = 16, signed = false}}\n"
+    Path("bare.toml").write_text(bare)
+    Path("payload.toml").write_text(bare + "screen.model = 'default'\n")
     error = hw_flow("compress", "scene.tif", "-o", "a.ccsds", *options.split(), status=1)["error"]
     assert message in error
     assert not list(Path().glob("a.*"))

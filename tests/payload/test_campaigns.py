@@ -84,6 +84,13 @@ def test_a_frame_that_ends_too_soon_in_the_aligner_is_not_padded_unnoticed(desig
     assert campaign.flagged > 5
 
 
+def test_nor_is_one_that_a_false_start_of_the_next_frame_ends(design, aim_at):
+    aim_at(r"gate\.buffer\.spare$")
+    campaign = verify(design, lines=LINES, upsets=120).upsets
+    assert (campaign.silent, campaign.stuck) == (0, 0)
+    assert campaign.flagged > 5
+
+
 @pytest.mark.slow
 def test_upsets_are_silent_if_the_front_half_ignores_its_checks(core, design, aim_at, tmp_path):
     rtl = without(core, tmp_path, "fault")

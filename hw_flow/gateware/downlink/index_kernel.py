@@ -124,7 +124,7 @@ class IndexKernel(Kernel):
         )
         leaving, is_sample = unpacked(self.result, self.skew.gather(result)), step.slot.is_sample
 
-        checked = self.checked_ceilings(*ceilings, step.slot.first_pixel)
+        checked = self.checked_ceilings(ceilings, step.slot.first_pixel)
         exceeds = is_sample & (leaving.error_rank > 2 * pick(leaving.cloudy, checked))
         described = parity_of(controls[name] for name in DESCRIBED if name not in held)
         only_in_header = described ^ parity_of([controls["lines"]])
@@ -155,11 +155,12 @@ class IndexKernel(Kernel):
         }
         return Beat(output, is_valid, keep, step.closes, probes)
 
-    def checked_ceilings(self, clear: Int, cloudy: Int, first_pixel: Int) -> list[Int]:
+    def checked_ceilings(self, ceilings: list[Int], first_pixel: Int) -> list[Int]:
         """From another step than those that the leaving sample had, so no upset can widen both.
 
         A skew sees to that. Without one, they are those of the pixel before.
         """
+        clear, cloudy = ceilings
         if not self.skew.latency:
             both = join(cloudy, clear, self.error_bits)
             both = select(first_pixel, both, self.earlier_ceilings.shift(both))

@@ -95,13 +95,15 @@ class FrameGate(wiring.Component):
         following = self._following(m, phase, starts, head.from_sensor, is_settled)
         is_in_frame = (phase == _Phase.PASSING) & ~is_settled
         is_foreign = is_in_frame & (head.from_sensor != self.serves_sensor)
+        # A flipped `first` ends the frame before, long before its own beat leaves.
+        is_used = leaves & (phase != _Phase.DISCARDING) | ends
         m.d.sync += [
             phase.eq(following),
             passes.eq(following == _Phase.PASSING),
             admits.eq(following == _Phase.ADMITTING),
             ends.eq(following == _Phase.ENDING),
             self.resets.eq((phase == _Phase.RESETTING) | (phase == _Phase.ABORTING)),
-            self.is_damaged.eq(leaves & (is_wrong & (phase != _Phase.DISCARDING) | is_foreign)),
+            self.is_damaged.eq(is_used & is_wrong | leaves & is_foreign),
             self.is_waiting.eq(buffer.o.valid & ~buffer.o.ready),
         ]
         m.d.comb += self.closes.eq((phase == _Phase.ABORTING) & self.resets & self.has_open_frame)
