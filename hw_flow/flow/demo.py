@@ -194,7 +194,7 @@ def _exercise(core: PayloadCore, scene: Scene, name: str) -> list[CoreResult]:
     split = [stage.stage for stage in whole.stages].index("mask") + 1
     shares = [
         (whole.stages, core.estimate()),
-        (whole.stages[:split], core.finder.screen.estimate()),
+        (whole.stages[:split], core.finder.screen.price_blocks()),
         (whole.stages[split:], core.downlink.estimate()),
     ]
     return [

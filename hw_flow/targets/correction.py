@@ -1,4 +1,4 @@
-"""What memories cost, in area and in time, on a family that corrects their errors."""
+"""What it costs, in area and in time, to correct the errors of memories and registers."""
 
 import itertools
 from dataclasses import replace
@@ -26,6 +26,11 @@ def correcting(family: Family) -> Family:
 def check_bits(bits: int) -> int:
     """Of a Hamming code that corrects one error in a word."""
     return next(count for count in itertools.count(2) if bits + count < 1 << count)
+
+
+def voters(bits: int) -> Cost:
+    """Two more copies of each bit, their vote, and the enables that must now be logic."""
+    return bits * costs.logic(1.6, 1.2, 2)
 
 
 @piece

@@ -93,6 +93,14 @@ def test_they_pass_in_icarus_and_one_wrong_byte_fails(folder, tmp_path):
     assert "FAIL: byte 40 is" in result.stdout
 
 
+@needs_icarus
+def test_memories_that_correct_start_as_zeros_without_a_line_for_each_word(tmp_path):
+    design = {"width": 100, "clock_mhz": 40, "protection": "correct", "compressor": SAMPLES}
+    folder = copy_of(Design.from_dict(design), tmp_path)
+    assert_stands_alone(folder, "SIM=icarus")
+    assert "[200] = " not in (folder / "ccsds123_compressor.v").read_text()
+
+
 def test_the_lint_would_notice_an_implied_width(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "wrong")
     verilog = copy / f"{next(copy.glob('*.core')).stem}.v"

@@ -25,7 +25,8 @@ def scene_of(core, lines):
 
 def noise_of(core, lines):
     scene, top = scene_of(core, lines), (1 << core.swath.sample_bits) - 1
-    return replace(scene, cube=np.random.default_rng(0).integers(0, top, scene.cube.shape, "u2"))
+    noise = np.random.default_rng(0).random(scene.cube.shape) ** 3  # dark enough for reflectance
+    return replace(scene, cube=(top * noise).astype("u2"))
 
 
 def send(bench, trial, part=np.s_[:]):

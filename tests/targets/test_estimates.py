@@ -4,6 +4,8 @@ import pytest
 
 from hw_flow.ccsds123 import Params
 from hw_flow.eda import nextpnr, yosys
+from hw_flow.flow.cores import make_core
+from hw_flow.flow.designs import Design
 from hw_flow.gateware import Compressor
 from hw_flow.targets import FAMILIES, PARTS, Resources
 
@@ -25,6 +27,16 @@ def test_a_small_compressor_synthesises_to_what_was_estimated(name):
     assert (estimate.bram_kbit, estimate.dsp) == (found.bram_kbit, found.dsp)
     larger = Compressor(SMALL.replace(prediction_bands=3), 100, core.family).core
     assert estimated(larger).lut != pytest.approx(found.lut, rel=0.1)
+
+
+@pytest.mark.parametrize("part", ["ecp5-evn", pytest.param("xczu3eg", marks=pytest.mark.slow)])
+def test_the_estimate_counts_the_voters_that_correction_adds(part):
+    samples = {"nz": 5, "dynamic_range": 10, "signed": False, "prediction_bands": 1}
+    design = Design.from_dict({"width": 128, "protection": "correct", "compressor": samples})
+    core = make_core(design, part)
+    found = yosys.synthesise(core.rtl(), core.family).resources
+    assert core.estimated_row().lut == pytest.approx(found.lut, rel=0.1)
+    assert core.estimate()["voters"].lut > found.lut / 10
 
 
 def test_a_faster_family_is_scheduled_in_fewer_stages_and_a_long_line_takes_its_ultra_ram():

@@ -15,6 +15,7 @@ from hw_flow.eda.verilog.usage import Nets, Usage, lanes, unconditional
 from hw_flow.streams.memories import NO_CONTENTS
 
 _COLUMNS = 100
+_CLEARED_IN_ONE_BLOCK = 128
 _PROCEDURAL = nir.FlipFlop, nir.AssignmentList, nir.SyncReadPort
 _CLOCK_AND_RESET = "clk", "rst"
 
@@ -129,7 +130,11 @@ class ModuleWriter:
         name, attributes = self.scope.wire_of_cell[index], dict(cell.attributes)
         starts_undefined = attributes.pop(NO_CONTENTS, False)
         yield f"{_attributes(attributes)}reg {_range(cell.width)}{name} [0:{cell.depth - 1}];"
-        if not starts_undefined:
+        if starts_undefined:
+            return
+        if cell.depth > _CLEARED_IN_ONE_BLOCK and not any(cell.init):
+            yield from _cleared(name, cell)
+        else:
             digits, depth = -(-cell.width // 4), cell.depth
             words = [
                 f"{name}[{at}] = {cell.width}'h{word:0{digits}x};"
@@ -166,6 +171,22 @@ class ModuleWriter:
         ports = {**cell.ports_i, **driven}.items()
         yield from _listed(f".{port}({self.expressions.of(nets)})" for port, nets in ports if nets)
         yield ");"
+
+
+def _cleared(name: str, memory: nir.Memory) -> list[str]:
+    """In many short loops, since Yosys takes quadratic time over one `initial` block."""
+    words = max(_CLEARED_IN_ONE_BLOCK, memory.depth // 512)  # Verilator unrolls 1,024 blocks
+    # No wire of ours has two underscores in a row.
+    first, at, end = f"{name}__first", f"{name}__at", memory.depth
+    return [
+        f"genvar {first};",
+        f"generate for ({first} = 0; {first} < {end}; {first} = {first} + {words})",
+        f"begin : {name}__cleared",
+        f"  integer {at};",
+        f"  initial for ({at} = {first}; {at} < {first} + {words}; {at} = {at} + 1)",
+        f"    if ({at} < {end}) {name}[{at}] = {memory.width}'h0;",
+        "end endgenerate",
+    ]
 
 
 def _range(width: int) -> str:

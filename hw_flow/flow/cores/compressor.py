@@ -60,7 +60,7 @@ class CompressorCore(Core):
     def write_vitis_project(self, folder: Path) -> None:
         self.compressor.write_vitis_project(folder, self.part)
 
-    def estimate(self) -> dict[str, Resources]:
+    def price_blocks(self) -> dict[str, Resources]:
         return self.compressor.core.estimate()
 
     @property

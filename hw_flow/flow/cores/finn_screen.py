@@ -26,7 +26,7 @@ class FinnScreenCore(ScreenCore):
     def rtl(self) -> Rtl:
         return self.finn.rtl()
 
-    def estimate(self) -> dict[str, Resources]:
+    def price_blocks(self) -> dict[str, Resources]:
         return self.finn.resources_by_operator()
 
     @property

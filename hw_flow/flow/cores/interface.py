@@ -14,6 +14,7 @@ from hw_flow.dataflow.plan import Timing
 from hw_flow.eda.netlists import BlackBox
 from hw_flow.eda.rtl import Rtl
 from hw_flow.eda.verilator import Stalls
+from hw_flow.eda.verilog.triplication import triplicated_bits
 from hw_flow.errors import InputError
 from hw_flow.flow.cores.trial import NO_LIMITS, Limit, Trial
 from hw_flow.flow.cores.upsets import Outcome
@@ -24,7 +25,7 @@ from hw_flow.hls.scheduling import Schedule
 from hw_flow.networks.catalogue import find_model
 from hw_flow.reports.rows import MemoryUse, Rate, Row
 from hw_flow.scenes import Scene
-from hw_flow.targets import Part, Resources
+from hw_flow.targets import Part, Resources, correction
 
 _PATIENCE_LINES = 64
 
@@ -96,8 +97,15 @@ class Core(ABC):
     # Its figures
 
     @abstractmethod
+    def price_blocks(self) -> dict[str, Resources]:
+        """The resources of each block, from the family's prices."""
+
     def estimate(self) -> dict[str, Resources]:
-        """The resources of each block."""
+        """Registers are triplicated as the Verilog is written, so only that can count them."""
+        if not self.family.corrects:
+            return self.price_blocks()
+        voters = correction.voters(triplicated_bits(self.rtl().verilog.read_text()))
+        return self.price_blocks() | {"voters": voters.on(self.family)}
 
     @property
     @abstractmethod

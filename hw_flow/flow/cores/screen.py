@@ -90,7 +90,7 @@ class ScreenCore(Core):
         )
         return {"vivado": Project(write, vivado.run_if_installed)}
 
-    def estimate(self) -> dict[str, Resources]:
+    def price_blocks(self) -> dict[str, Resources]:
         return self.hardware.plan.resources_by_layer(self.family)
 
     @property
@@ -112,7 +112,7 @@ class ScreenCore(Core):
 
     @property
     def clock_limit(self) -> tuple[int, str] | None:
-        if not any(block.bram_kbit for block in self.estimate().values()):
+        if not any(block.bram_kbit for block in self.price_blocks().values()):
             return None
         delays = self.family.delays
         return int(1000 / (delays.flip_flop + delays.block_ram)), "block RAM"

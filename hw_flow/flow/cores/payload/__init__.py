@@ -148,11 +148,11 @@ class PayloadCore(Core):
 
     # Its figures
 
-    def estimate(self) -> dict[str, Resources]:
+    def price_blocks(self) -> dict[str, Resources]:
         costs = {"registers": register_cost(self.registers), **self._front.costs}
         blocks = {name: cost.on(self.family) for name, cost in costs.items()}
         if self.finder:
-            blocks["network"] = sum(self.finder.screen.estimate().values(), Resources())
+            blocks["network"] = sum(self.finder.screen.price_blocks().values(), Resources())
         return blocks | {"downlink": self._downlink_resources}
 
     @property
