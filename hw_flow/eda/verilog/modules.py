@@ -15,7 +15,7 @@ from hw_flow.eda.verilog.usage import Nets, Usage, lanes, unconditional
 from hw_flow.streams.memories import NO_CONTENTS
 
 _COLUMNS = 100
-_CLEARED_IN_ONE_BLOCK = 128
+_MOST_LISTED_ZEROS = 128
 _PROCEDURAL = nir.FlipFlop, nir.AssignmentList, nir.SyncReadPort
 _CLOCK_AND_RESET = "clk", "rst"
 
@@ -132,7 +132,7 @@ class ModuleWriter:
         yield f"{_attributes(attributes)}reg {_range(cell.width)}{name} [0:{cell.depth - 1}];"
         if starts_undefined:
             return
-        if cell.depth > _CLEARED_IN_ONE_BLOCK and not any(cell.init):
+        if cell.depth > _MOST_LISTED_ZEROS and not any(cell.init):
             yield from _cleared(name, cell)
         else:
             digits, depth = -(-cell.width // 4), cell.depth
@@ -174,18 +174,14 @@ class ModuleWriter:
 
 
 def _cleared(name: str, memory: nir.Memory) -> list[str]:
-    """In many short loops, since Yosys takes quadratic time over one `initial` block."""
-    words = max(_CLEARED_IN_ONE_BLOCK, memory.depth // 512)  # Verilator unrolls 1,024 blocks
-    # No wire of ours has two underscores in a row.
-    first, at, end = f"{name}__first", f"{name}__at", memory.depth
+    """Yosys would unroll this into gigabytes, and it clears Lattice's memories anyway."""
+    at = f"{name}__at"  # no wire of ours has two underscores in a row
     return [
-        f"genvar {first};",
-        f"generate for ({first} = 0; {first} < {end}; {first} = {first} + {words})",
-        f"begin : {name}__cleared",
-        f"  integer {at};",
-        f"  initial for ({at} = {first}; {at} < {first} + {words}; {at} = {at} + 1)",
-        f"    if ({at} < {end}) {name}[{at}] = {memory.width}'h0;",
-        "end endgenerate",
+        "`ifndef YOSYS",
+        f"integer {at};",
+        f"initial for ({at} = 0; {at} < {memory.depth}; {at} = {at} + 1)",
+        f"  {name}[{at}] = {memory.width}'h0;",
+        "`endif",
     ]
 
 
