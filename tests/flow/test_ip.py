@@ -67,7 +67,7 @@ def assert_stands_alone(folder, *arguments):
     nameless = sum(bool(NAMELESS.fullmatch(name)) for name in names)
     print(f"{nameless} of {len(names):,} signals are nameless")
     assert nameless <= len(names) / 10
-    sources = re.findall(r"^// From (hw_flow|amaranth)\..*\n(?://.*\n)*module ", text, re.MULTILINE)
+    sources = re.findall(r"^// From (hw_flow|amaranth)\..*\n(?://.*\n)*module\s", text, re.M)
     assert len(sources) == text.count("\nendmodule")
 
 
