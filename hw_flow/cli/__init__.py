@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 from typing import Annotated
 
@@ -43,7 +42,5 @@ def main() -> None:
     # a fifth of its time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # On a busy machine, torch's spinning threads slow a small network more than tenfold.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with errors_as_messages("--json" in sys.argv):  # such as a library that a verb cannot import
         app(prog_name="hw-flow")
