@@ -16,7 +16,7 @@ from hw_flow.eda.netlists import synthesised
 from hw_flow.eda.rtl import Rtl
 from hw_flow.eda.verilator import NO_STALLS, Stalls
 from hw_flow.errors import InputError, SimulationError
-from hw_flow.flow.compress.cloud_masks import CloudMask, stored_mask
+from hw_flow.flow.compress.cloud_masks import stored_mask
 from hw_flow.flow.cores import make_core
 from hw_flow.flow.cores.comparison import Comparison, Mismatch
 from hw_flow.flow.cores.interface import Core
@@ -253,7 +253,7 @@ def _limits(core: Core, given: Mapping[str, float | Sequence[int] | None]) -> di
 
 
 def _read_mask(path: Path, source: Source, lines: int) -> np.ndarray:
-    return CloudMask(source, stored_mask(path, source)).on_grid(source, 0, lines)
+    return stored_mask(path, source).on_grid(source, 0, lines)
 
 
 def _simulate_cpp(core: Core, trial: Trial) -> Received:

@@ -45,6 +45,11 @@ def aligned(scene: Scene, offsets: Sequence[int], fill: int | None = None) -> Sc
     )
 
 
+def aligned_mask(mask: np.ndarray, offsets: Sequence[int]) -> np.ndarray:
+    """A cloud mask of the sensor's frame moves with the first band. The added lines are clear."""
+    return np.pad(mask, [(max(offsets) - offsets[0], offsets[0] - min(offsets)), (0, 0)])
+
+
 def staggered(scene: Scene, offsets: Sequence[int]) -> Scene:
     """What an instrument with these offsets sees of a scene, while every band is over it."""
     delays = _delays(offsets, len(scene.cube))

@@ -96,7 +96,6 @@ def test_a_bus_error_costs_a_segment_and_sets_a_flag(core, way, burst):
     np.testing.assert_array_equal(whole.mask, wanted.mask)
 
 
-@pytest.mark.slow
 def test_a_mask_from_outside_moves_with_the_first_band(staggering):
     design = staggering((3, 0, 7, 5), screen=None, memory={}, sensor={"order": "bip"})
     scene, mask = make_core(design).example(20, 30), np.random.default_rng(0).random((30, 20)) < 0.4

@@ -50,19 +50,24 @@ def compress(
 
         hardware = load_design(design)
     chosen = _choose_params(max_error, params, hardware, as_packets)
-    with open_scene(scene, sensor=hardware.sensor if hardware else None, **reading) as source:
-        inputs = [*source.files, *given_files]
+    with open_scene(scene, sensor=hardware.sensor if hardware else None, **reading) as frame:
+        inputs = [*frame.files, *given_files]
         if hardware:
-            _check_shape(source, hardware)
-        source = _aligned(source, hardware, line_offsets)
+            _check_shape(frame, hardware)
+        offsets, source = _line_offsets(hardware, line_offsets), frame
+        if offsets and hardware and hardware.compressor:
+            source = frame.aligned(offsets, guarded_value(frame.nodata, [hardware.compressor]))
         if not as_packets:
             return write_images(
                 source, output, chosen, is_hardware=bool(hardware), force=force, inputs=inputs
             )
+        from hw_flow.flow.compress.cloud_masks import stored_mask
         from hw_flow.flow.compress.packets import write_packets
 
+        path = packet_options.mask
+        mask = None if path is None else stored_mask(Path(path), frame, offsets)
         ceiling = chosen.absolute_error_limit if max_error is None else max_error
-        asked = chosen, ceiling, packet_options, hardware
+        asked = chosen, ceiling, packet_options, hardware, mask
         return write_packets(source, output, *asked, force=force, inputs=inputs)
 
 
@@ -76,12 +81,10 @@ def _check_shape(source: Source, design: "Design") -> None:
         )
 
 
-def _aligned(source: Source, design: "Design | None", offsets: Sequence[int] | None) -> Source:
+def _line_offsets(design: "Design | None", offsets: Sequence[int] | None) -> Sequence[int] | None:
     built = design.sensor.line_offsets if design and design.sensor else None
     require(offsets is None or built, "--line-offsets needs a design that has sensor.line_offsets")
-    if not (built and design and design.compressor):
-        return source
-    return source.aligned(offsets or built, guarded_value(source.nodata, [design.compressor]))
+    return offsets or built
 
 
 def _names_packets(output: Path, options: PacketOptions) -> bool:

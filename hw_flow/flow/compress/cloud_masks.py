@@ -1,6 +1,6 @@
 """The mask that `compress` sends: from a model or a file, and on each grid of its scene."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from hw_flow.datasets.labels import CLOUD, Origin, lies_in, truth_of
 from hw_flow.errors import InputError
 from hw_flow.scenes import Source, open_scene
+from hw_flow.scenes.alignment import aligned_mask
 from hw_flow.scenes.scene import has_data
 
 _NO_DATA = 255
@@ -16,9 +17,13 @@ _NO_DATA = 255
 class CloudMask:
     """Holds a bit for each pixel of a scene's finest grid."""
 
-    def __init__(self, source: Source, blocks: Iterable[np.ndarray]) -> None:
-        self._lines, self._columns = source.height, source.width
-        self._bits = np.concatenate([np.packbits(block, axis=1) for block in blocks])
+    def __init__(
+        self, source: Source, blocks: Iterable[np.ndarray], line_offsets: Sequence[int] = (0,)
+    ) -> None:
+        """With `line_offsets`, the blocks are of the sensor's frame, and the mask is aligned."""
+        bits = np.concatenate([np.packbits(block, axis=1) for block in blocks])
+        self._bits = aligned_mask(bits, line_offsets)
+        self._lines, self._columns = len(self._bits), source.width
 
     def on_grid(self, grid: Source, first: int, last: int) -> np.ndarray:
         """Some lines of `grid`. A coarse pixel is cloudy only if all that it overlaps are."""
@@ -37,8 +42,12 @@ def _overlaps(pixels: np.ndarray, count: int, fine_count: int) -> tuple[np.ndarr
     return pixels * fine_count // count, ((pixels + 1) * fine_count - 1) // count
 
 
-def stored_mask(path: Path, source: Source) -> Iterator[np.ndarray]:
+def stored_mask(path: Path, source: Source, line_offsets: Sequence[int] | None = None) -> CloudMask:
     """From a mask or a label. Only what it calls cloud is: neither shadow nor no-data."""
+    return CloudMask(source, _stored_blocks(path, source), line_offsets or (0,))
+
+
+def _stored_blocks(path: Path, source: Source) -> Iterator[np.ndarray]:
     has_cloud = has_stray_255 = False
     with open_scene(path) as file:
         _require_same_grid(file, source)

@@ -21,7 +21,7 @@ from hw_flow.downlink.metadata import GridMetadata, usual_band_numbers
 from hw_flow.downlink.packets import Kind, kind_of
 from hw_flow.downlink.sender import Grid
 from hw_flow.downlink.settings import WIDEST_ERROR_BITS
-from hw_flow.flow.compress.cloud_masks import CloudMask, stored_mask
+from hw_flow.flow.compress.cloud_masks import CloudMask
 from hw_flow.flow.compress.options import PacketOptions
 from hw_flow.flow.compress.results import Compressed, summary
 from hw_flow.flow.compress.samples import band_labels, counts, exact_bands, guarded_value
@@ -45,6 +45,7 @@ def write_packets(
     max_error: int | Sequence[int] | None,
     options: PacketOptions,
     design: "Design | None",
+    given_mask: CloudMask | None,
     *,
     force: bool,
     inputs: Sequence[Path],
@@ -64,7 +65,7 @@ def write_packets(
             why = f"the design's error_bits is {sender.settings.error_bits}"
             require_range("an error limit", ceiling, 0, highest, why)
         metadata = _metadata(grids, numbers, images, lossy=ceiling > 0)
-        mask = _cloud_mask(source, options, model, design if is_hardware else None)
+        mask = given_mask or _cloud_mask(source, options, model, design if is_hardware else None)
         takes_mask_as_given = bool(design and design.downlink and not design.screen)
         readers = [_Reader(grid, mask, takes_mask_as_given) for grid in grids]
         to_send = [
@@ -218,8 +219,6 @@ def _model(options: PacketOptions, design: "Design | None") -> str | Path | None
 def _cloud_mask(
     source: Source, options: PacketOptions, model: str | Path | None, payload: "Design | None"
 ) -> CloudMask | None:
-    if options.mask is not None:
-        return CloudMask(source, stored_mask(Path(options.mask), source))
     if model is None:  # a payload always sends a mask
         clear = np.broadcast_to(False, (source.height, source.width))
         return CloudMask(source, [clear]) if payload else None

@@ -104,6 +104,7 @@ class Load(NamedTuple):
     samples: int
     words: float
     bursts: float
+    skips: int = 0  # orders without a burst, which wait their turn among the open ones
 
 
 class Client(Protocol):
@@ -133,7 +134,7 @@ class Traffic:
         on_bus = sum(load.words + _PAUSE * load.bursts for load in self.loads)
         round_trip = latency_clocks + _OWN_LATENCY
         waits = [
-            (load.bursts * round_trip + load.words + load.samples) / OPEN_BURSTS
+            ((load.bursts + load.skips) * round_trip + load.words + load.samples) / OPEN_BURSTS
             for load in self.loads
         ]
         return max(in_memory, on_bus, *waits)

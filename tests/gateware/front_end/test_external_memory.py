@@ -101,11 +101,12 @@ def test_samples_outside_a_frame_are_discarded(front):
 
 def test_a_bit_that_flips_in_the_memory_is_noticed(front):
     beats = [front.beats(front.cube(10), OFFSETS)]
-    assert all(front.run(beats, flip=word).faults == 1 for word in range(1, 900, 83))
+    words = int(10 * (front.aligner.load.words + front.delay.load.words))
+    assert all(front.run(beats, flip=word).faults == 1 for word in range(1, words, words // 11))
 
 
 def test_after_a_reset_in_mid_burst_the_bus_is_sound_and_the_next_frame_right(front):
-    cube = front.cube(20)
+    cube = front.cube(max(20, 4000 // (front.width * front.bands)))  # so it outlasts each reset
     for clock in range(1500, 3000, 101):
         (frame,) = front.run([front.beats(cube, OFFSETS)] * 2, clock, **ROUGH, reset=clock).frames
         assert_array_equal(frame.cube, front.aligned(cube, OFFSETS))

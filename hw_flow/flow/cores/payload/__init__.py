@@ -45,7 +45,7 @@ from hw_flow.hls.scheduling import Schedule
 from hw_flow.progress import log
 from hw_flow.reports.rows import MemoryUse
 from hw_flow.scenes import Scene
-from hw_flow.scenes.alignment import aligned
+from hw_flow.scenes.alignment import aligned, aligned_mask
 from hw_flow.scenes.scene import has_data
 from hw_flow.targets import Cost, Part, Resources
 
@@ -280,8 +280,8 @@ class PayloadCore(Core):
         acquisition = self._with_exact_bands(Acquisition.from_dict({**limits, **facts}), scene)
         steps = [{name: value} for name, value in self.model_load]
         steps.append(self.settings_for(scene, acquisition))
-        sent = self._aligned(scene)
-        cloudy = finder.mask(sent) if finder else self._aligned_mask(np.asarray(mask))
+        sent, offsets = self._aligned(scene), self.sensor.line_offsets or (0,)
+        cloudy = finder.mask(sent) if finder else aligned_mask(np.asarray(mask), offsets)
         packets = self.downlink.sender().packets(sent.cube, cloudy, acquisition)
         ends = np.cumsum([len(packet) for packet in packets]).tolist()
         expected = Received(np.frombuffer(b"".join(packets), np.uint8), ends)
@@ -325,11 +325,6 @@ class PayloadCore(Core):
         return aligned(
             scene, self.sensor.line_offsets, scenes.stated_nodata(scene, self.swath) or 0
         )
-
-    def _aligned_mask(self, mask: np.ndarray) -> np.ndarray:
-        """A mask from outside moves with the first band."""
-        offsets = self.sensor.line_offsets or (0,)
-        return np.pad(mask, [(max(offsets) - offsets[0], offsets[0] - min(offsets)), (0, 0)])
 
     def _with_exact_bands(self, acquisition: Acquisition, scene: Scene) -> Acquisition:
         highest = self.settings.highest_limit(self.swath.sample_bits)

@@ -63,7 +63,8 @@ class Layout:
     @property
     def load(self) -> Load:
         strips, words = self.tiles * self.swath.bands, -(-self.tile_columns // self.packing.lanes)
-        return Load(strips * self.tile_columns, strips * words, strips * self.strip_bursts)
+        bursts = strips * self.strip_bursts
+        return Load(strips * self.tile_columns, strips * words, bursts, skips=1)  # the line's end
 
 
 class Walk(wiring.Component):
