@@ -42,7 +42,7 @@ def patches(path):
     random = np.random.default_rng(0)
     for number, counts in enumerate([1600, 3000, 6000] * 700):
         cube = random.normal(counts, 20, (13, 32, 32)).astype(np.uint16)
-        write_scene(Scene.bare(cube), path / f"{number}.tif")
+        write_scene(Scene.bare(cube), path / f"ROIs1158_spring_s2_cloudy_1_p{number}.tif")
 
 
 def model(path):
