@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, ResetSignal, Signal
 from amaranth.lib.memory import Memory
 
 from hw_flow.eda import beats, netlists
@@ -36,12 +36,13 @@ class EveryShape(Block):
         m, word, random = Module(), Signal(64), np.random.default_rng(0)
         m.d.sync += [word.eq(self.i.payload), self.o.valid.eq(self.i.valid)]
         outputs = [word[:18] * word[18:36], word[:18].as_signed() * word[18:36].as_signed()]
+        writes = self.o.valid & ~ResetSignal()  # until a reset, `valid` is random
         for depth, bits in self.SHAPES:
             contents = random.integers(1 << bits, size=depth).tolist()
             memory = Memory(shape=bits, depth=depth, init=contents)
             m.submodules += memory
             write, read = memory.write_port(), memory.read_port()
-            m.d.comb += [write.addr.eq(word[36:]), write.data.eq(word), write.en.eq(self.o.valid)]
+            m.d.comb += [write.addr.eq(word[36:]), write.data.eq(word), write.en.eq(writes)]
             m.d.comb += read.addr.eq(self.i.payload[50:])
             outputs.append(read.data)
         m.d.comb += [self.o.payload.eq(Cat(outputs)), self.i.ready.eq(1)]
