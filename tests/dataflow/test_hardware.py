@@ -190,7 +190,6 @@ def test_an_estimate_is_within_a_tenth_of_synthesis(small_screen, family):
     assert found.dsp == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", [f for f in FAMILIES.values() if f.cell_models], ids=str)
 def test_the_mapped_netlist_is_exact(small_screen, family, noise):
     netlist = synthesised(replace(small_screen, family=family).rtl(), family)

@@ -72,6 +72,19 @@ def test_repacked_chains_and_tables_compute_what_the_verilog_does(name, tmp_path
         prove(rtl, netlist, family, tmp_path)
 
 
+def test_lut_contents_that_look_like_bits_stay_hexadecimal_text_on_certus_nx():
+    """Yosys and nextpnr would read "0x1000" in a netlist as six bits, of which one is undefined."""
+    family = find_family("Certus-NX")
+    netlist = json.loads(
+        synthesise(to_rtl(Sums(), "sums", family=family), family).json.read_bytes()
+    )
+    cells = netlist["modules"]["sums"]["cells"].values()
+    texts = [text for cell in cells for text in cell["parameters"].values() if text[:2] == "0x"]
+    ambiguous = [text for text in texts if set(text) <= set("01x ")]
+    assert ambiguous
+    assert all(text.endswith(" ") for text in ambiguous)
+
+
 class AddOrSubtract(wiring.Component):
     a: In(4)
     b: In(4)

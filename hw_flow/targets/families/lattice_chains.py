@@ -73,11 +73,17 @@ class _Dialect:
     carry_cell: str
     generate_pins: int
     adding: dict[str, str]  # the parameters that make the cell add
-    contents: str  # the format of a LUT's
+    contents: Callable[[int], str]  # a LUT's, as a parameter
 
 
-_ECP5 = _Dialect("CCU2C", 2, {"INJECT1_0": "NO", "INJECT1_1": "NO"}, "{:016b}")
-_CERTUS_NX = _Dialect("CCU2", 3, {"INJECT": "NO"}, "0x{:04X}")
+def _hexadecimal_text(table: int) -> str:
+    """Yosys's JSON takes "0x1000" for a vector of bits, unless a space follows it."""
+    text = f"0x{table:04X}"
+    return f"{text} " if set(text) <= set("01x") else text
+
+
+_ECP5 = _Dialect("CCU2C", 2, {"INJECT1_0": "NO", "INJECT1_1": "NO"}, "{:016b}".format)
+_CERTUS_NX = _Dialect("CCU2", 3, {"INJECT": "NO"}, _hexadecimal_text)
 
 
 def pack_ecp5(module: dict[str, Any]) -> None:
@@ -211,7 +217,7 @@ class _Packer:
         wiring = self._wiring(half)
         assert wiring, "a half is kept only while it fits"
         pins = {pin + side: net for pin, net in zip(_PINS, wiring[0], strict=True)}
-        return pins, self.dialect.contents.format(wiring[1])
+        return pins, self.dialect.contents(wiring[1])
 
     def _carry_cell(self, halves: list[_Half], carry_in: Net, carry_out: Net) -> Cell:
         inputs: dict[str, Net] = {"CIN": carry_in}
