@@ -63,7 +63,7 @@ def peak_mib() -> float:
 
 
 def scoring(folder: Path) -> None:
-    tasks = [_task(folder, PatchFiles(each.path), None) for each in find_patches(folder, Path())[0]]
+    tasks = [_task(folder, PatchFiles(each.path), {}) for each in find_patches(folder, Path())[0]]
     for count in (100, 2000):
         for number in range(count):
             _run([tasks[number % len(tasks)]])

@@ -38,6 +38,7 @@ def open_scored(model: str | Path, *, threads: int = 0) -> Model:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 3  # errors only: it warns of each constant that INT8 left unused
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def logits(frame: np.ndarray) -> np.ndarray:
