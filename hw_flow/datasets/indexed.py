@@ -52,8 +52,8 @@ def indexed_items(
             is_ours = bool(task and own_task and _is_task(own_task, task))
             labels, origin = _labels(index.parent, row, task, is_ours)
             if not (labels if task else row["split"]):
-                other = f"are of the task {own_task}" if task and not is_ours else None
-                left_out[other or f"have no {'label' if task else 'split'}"].append(line)
+                other = f"of the task {own_task}" if task and not is_ours else None
+                left_out[other or f"without a {'label' if task else 'split'}"].append(line)
                 continue
             options = overridden(_scaling(row), reading)
             item = _item(index.parent, row, labels, origin, options)
@@ -67,7 +67,7 @@ def indexed_items(
             if "bands" in reading or _has_bands(index.parent, row, bands, options):
                 items.append(item)
             else:
-                left_out["lack a band"].append(line)
+                left_out["lacking a band"].append(line)
     wanted = f"a label of {task}" if task else "a split"
     log.info("%d of %d rows have %s and %s", len(items), len(rows), wanted, " ".join(bands))
     for reason, lines in left_out.items():
