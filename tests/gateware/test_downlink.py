@@ -343,4 +343,5 @@ def test_a_real_scene_and_the_largest_mask_at_full_width(shared, policy):
     frames = [real, varied_frames(downlink, 130)[0]]
     run = downlink.simulate(frames)
     assert run.packets == expected(downlink, frames)
-    assert run.cycles < 1.002 * sum(frame.cube.size for frame in frames)
+    pixels_a_line = 512 + (policy == "standard")  # its limits take a pixel's time before each line
+    assert run.cycles < 1.002 * 13 * pixels_a_line * sum(len(frame.mask) for frame in frames)
