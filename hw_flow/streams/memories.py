@@ -9,13 +9,14 @@ a memory that has contents, and so is seldom written, is scrubbed.
 from collections.abc import Sequence
 
 import numpy as np
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, ResetSignal, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory, ReadPort, WritePort
 from amaranth.lib.wiring import Out
 
 from hw_flow.streams import scrubbing
 from hw_flow.streams.correction import Corrector, codeword
+from hw_flow.streams.redundancy import TOP_LEVEL
 from hw_flow.streams.registers import delayed
 from hw_flow.targets import REFERENCE_FAMILY, Cost, Family, correction, costs
 from hw_flow.targets.correction import check_bits
@@ -40,9 +41,11 @@ class Ram(wiring.Component):
 
     `read.data` follows a clock after its address, or at once if `read_domain` is "comb", which
     block RAM cannot do. A word that is read in the clock that writes it is undefined, and so is
-    one that was never written, unless there are `contents`. Without `block`, the size decides.
-    `single_row` spends more blocks, where that spares a slow multiplexer behind them. A `bare`
-    memory never corrects errors, because its user does.
+    one that was never written, unless there are `contents`. So that these outlast a power-up, such
+    a memory ignores writes during the top level's reset.
+
+    Without `block`, the size decides. `single_row` spends more blocks, where that spares a slow
+    multiplexer behind them. A `bare` memory never corrects errors, because its user does.
     """
 
     def __init__(
@@ -146,10 +149,8 @@ class Ram(wiring.Component):
     def _write(self, m: Module, memory: Memory, data: Value, lane_bits: int, lanes: int) -> None:
         port = memory.write_port(domain=self.write_domain, granularity=lane_bits)
         lane, row = _split(self.write.addr, lanes)
-        m.d.comb += [
-            port.addr.eq(row),
-            port.en.eq(self.write.en << lane if lanes > 1 else self.write.en),
-        ]
+        writes = self.write.en & ~ResetSignal(TOP_LEVEL) if self.contents else self.write.en
+        m.d.comb += [port.addr.eq(row), port.en.eq(writes << lane if lanes > 1 else writes)]
         m.d.comb += [port.data.word_select(each, lane_bits).eq(data) for each in range(lanes)]
 
     def _read(self, m: Module, memory: Memory, lane_bits: int, lanes: int) -> Value:

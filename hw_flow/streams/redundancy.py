@@ -4,6 +4,10 @@ from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Signal, Va
 
 COPIES = 3
 
+# A domain with the top level's own reset, wherever it is named. A local reset follows some clocks
+# later, and at power-up its flip-flops hold anything until then.
+TOP_LEVEL = "top_level"
+
 # The attributes of a flip-flop that synthesis must not merge with its copies, in the words of
 # Synplify, Vivado and Quartus. `eda.yosys` acts on the first.
 PRESERVED = {"syn_preserve": 1, "dont_touch": "true", "preserve": 1}

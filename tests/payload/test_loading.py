@@ -9,6 +9,7 @@ from hw_flow.downlink import decode
 from hw_flow.eda.verilator import Stalls
 from hw_flow.flow.build import build
 from hw_flow.flow.cores import make_core
+from hw_flow.flow.designs import Design
 from hw_flow.flow.verify import verify
 from hw_flow.gateware.payload.driver import Driver
 
@@ -84,6 +85,15 @@ def test_weights_loaded_between_two_frames_give_the_new_models_packets(old, new,
     assert host["model_hash_high"] << 32 | host["model_hash_low"] == new.model_hash
     masks = [decode(trial_of(core).expected.data.tobytes()).mask for core in (old, new)]
     assert (masks[0] != masks[1]).mean() > 0.1
+
+
+@pytest.mark.parametrize("protection", ["detect", pytest.param("correct", marks=pytest.mark.slow)])
+def test_the_designs_own_weights_outlast_any_state_at_power_up(old, protection):
+    core = make_core(Design.from_dict(dict(old.design) | {"protection": protection}))
+    trial = trial_of(core)
+    for seed in range(32):
+        with core.bench(Stalls(0, 0, seed)) as bench:
+            assert trial.run(bench, core.registers).packets == trial.expected.packets
 
 
 def test_the_file_of_a_build_loads_a_model_and_gives_its_very_bytes(new, bench, tmp_path):
