@@ -36,16 +36,22 @@ def scene_file(tmp_path_factory):
 
 @pytest.fixture
 def aim_at(monkeypatch):
-    """Makes campaigns of upsets strike only the state whose path matches a pattern."""
+    """Makes campaigns of upsets strike only the state whose path matches a pattern.
+
+    The upsets may be kept to the `last_clocks` of the first frame's time.
+    """
     from hw_flow.flow.cores import upsets
 
     strikes = upsets._strikes
 
-    def aim(pattern):
-        def aimed(states, *others):
+    def aim(pattern, last_clocks=None):
+        def aimed(states, clocks, *others):
             sizes = [each.bits * bool(re.search(pattern, each.path)) for each in states]
             pairs = zip(states, sizes, strict=True)
-            return strikes([replace(s, bits=bits, is_memory=False) for s, bits in pairs], *others)
+            targets = [replace(state, bits=bits, is_memory=False) for state, bits in pairs]
+            window = last_clocks or clocks
+            drawn = strikes(targets, window, *others)
+            return [each._replace(clock=each.clock + clocks - window) for each in drawn]
 
         monkeypatch.setattr(upsets, "_strikes", aimed)
 

@@ -18,11 +18,13 @@ FRAME_ENDS = r"aligner\.(tracker\.(ahead|is_|fsm)|writer\.(ending|fsm))"
 
 @pytest.fixture(scope="module")
 def design(four_band_design):
-    return four_band_design(
+    """Its counters wrap by themselves at this width, which lets more upsets go unseen."""
+    design = four_band_design(
         downlink={"segment_lines": 2},
         sensor={"order": "bil", "line_offsets": [0, 1, 3, 2]},
         memory={"raw_delay": True, "latency_clocks": 10, "base": 0x1234_5000},
     )
+    return Design.from_dict(dict(design) | {"width": 16})
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +93,28 @@ def test_nor_is_one_that_a_false_start_of_the_next_frame_ends(design, aim_at):
     assert campaign.flagged > 5
 
 
+@pytest.mark.parametrize(
+    ("pattern", "last_clocks", "upsets"),
+    [
+        (r"reader\.walk\.place$", None, 40),  # it turns a line's bands round
+        (r"reader\.bursts\.bursts\.(head|tail)$", None, 400),
+        # These strike as the second frame enters, while the first is still being sent.
+        (r"delay\.writer\.place\.word$", 40, 40),  # the surplus samples start a false frame
+        (r"intake\.check\.check\.signer\.queue\.head$", 40, 40),
+        (r"aligner\.writer\.column", 40, 40),
+        (r"into_pixels\.reader\.place$", 40, 40),
+        (r"gate\.ends$", 40, 40),
+    ],
+)
+def test_an_upset_that_a_signature_can_miss_costs_only_its_own_frame(
+    design, aim_at, pattern, last_clocks, upsets
+):
+    aim_at(pattern, last_clocks)
+    campaign = verify(design, lines=LINES, upsets=upsets).upsets
+    assert (campaign.silent, campaign.stuck) == (0, 0)
+    assert campaign.flagged
+
+
 @pytest.mark.slow
 def test_upsets_are_silent_if_the_front_half_ignores_its_checks(core, design, aim_at, tmp_path):
     rtl = without(core, tmp_path, "fault")
@@ -100,7 +124,7 @@ def test_upsets_are_silent_if_the_front_half_ignores_its_checks(core, design, ai
 
 
 def test_no_upset_of_an_address_reaches_outside_the_payloads_memory(core, design, struck):
-    trial = core.trial(core.example(20, 4), 4)
+    trial = core.trial(core.example(16, 4), 4)
     size = 1000 * core.memory_use(lines_per_second=1).kilobytes
     addresses = r"master\.writes\.place_copy1|writer.*memory_requests_payload"
     for rtl in struck(addresses, clocks=[100]):
@@ -112,7 +136,7 @@ def test_no_upset_of_an_address_reaches_outside_the_payloads_memory(core, design
 
 
 def test_a_write_that_lacks_its_words_is_padded_though_no_frame_follows(core, struck):
-    trial, found = core.trial(core.example(20, 4), 4), 0
+    trial, found = core.trial(core.example(16, 4), 4), 0
     for rtl in struck(r"aligner.writer.*memory_requests_payload", clocks=[100])[-4:]:  # its length
         with core.bench(NO_STALLS, rtl) as bench:
             bench.set_memory(range(10, 11), stall_percent=90)
@@ -124,7 +148,7 @@ def test_a_write_that_lacks_its_words_is_padded_though_no_frame_follows(core, st
 
 
 def test_no_upset_hangs_the_register_bus(core, struck):
-    trial = core.trial(core.example(20, 4), 4)
+    trial = core.trial(core.example(16, 4), 4)
     for rtl in struck(r"registers\.access_copy0", clocks=[100]):
         with core.bench(NO_STALLS, rtl) as bench:
             trial.run(bench, core.registers)

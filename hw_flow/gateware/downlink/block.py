@@ -21,7 +21,7 @@ from hw_flow.streams import Block, PacketBeat, Stream
 from hw_flow.streams.redundancy import reset_only_by
 
 _COUNTS = "segments", "packets", "short_segments"
-_FLAGS = "frame_starts", "frame_ends", "rate_missed", "finds_upset", "idle"
+_FLAGS = "frame_starts", "frame_ends", "rate_missed", "finds_upset", "holds_beat", "idle"
 
 
 class DownlinkBlock(Block):
@@ -87,6 +87,7 @@ class DownlinkBlock(Block):
             self.packets.eq(assembler.packets),
             self.frame_ends.eq(assembler.frame_ends),
             self.short_segments.eq(segmenter.short_segments),
+            self.holds_beat.eq(entry.o.valid),
             self.frame_starts.eq(segmenter.frame_starts),
         ]
         m.d.sync += [

@@ -33,13 +33,16 @@ class Reorder(wiring.Component):
 
     A line leaves once it is whole. One that is cut short, by a beat marked `lost`, `last` or
     `first`, leaves as one beat: its first sample if it has one and lost none, or else a lost beat.
+
+    A `fault` is a line whose places have not come full circle. Its bands may have changed places,
+    which a signature does not show if the others are all zero.
     """
 
     def __init__(self, bits: int, rows: int, columns: int) -> None:
         self.bits, self.rows, self.columns, self.samples = bits, rows, columns, rows * columns
         self.changes_order = min(rows, columns) > 1
         beats = Stream(marked(bits))
-        super().__init__({"i": In(beats), "o": Out(beats), "idle": Out(1)})
+        super().__init__({"i": In(beats), "o": Out(beats), "idle": Out(1), "fault": Out(1)})
 
     @property
     def cost(self) -> Cost:
@@ -48,6 +51,7 @@ class Reorder(wiring.Component):
         width = self.samples.bit_length()
         cursor = costs.counter(self.rows) + costs.counter(self.columns)
         cursor += 2 * costs.adder(width + 1) + costs.logic(2 * width, width, width)
+        cursor += costs.gate(width + 1)
         return (
             2 * cursor
             + 2 * costs.adder(width + 1, 0)
@@ -119,6 +123,7 @@ class Reorder(wiring.Component):
         m.d.sync += on_their_way.eq(Cat(line.read.en, on_their_way))
         is_busy = self.i.valid | opens_frame | holds_line | on_their_way.any() | self.o.valid
         m.d.sync += self.idle.eq(~is_busy)
+        m.d.sync += self.fault.eq(writer.is_astray | reader.is_astray)
         return m
 
     def _lead(self, m: Module, reads: Value, writes: Value, holds_line: Value) -> Value:
@@ -164,7 +169,7 @@ class _Cursor(wiring.Component):
                 "wrapping_stride": In(signed(bits + 1)),
                 "address": Out(range(rows * columns)),
                 "at_start": Out(1, init=1),
-                **dict.fromkeys(["at_end", "opens_second_row"], Out(1)),
+                **dict.fromkeys(["at_end", "opens_second_row", "is_astray"], Out(1)),
             }
         )
 
@@ -177,6 +182,7 @@ class _Cursor(wiring.Component):
         wrapped = (place + self.wrapping_stride)[: len(self.wrapping_stride)]
         # The last sample's place comes round to 0, which the first one has.
         m.d.comb += self.address.eq(place | Mux(self.at_end, self.modulus, 0))
+        m.d.comb += self.is_astray.eq(self.at_end & (place != 0))
         with m.If(self.step):
             m.d.sync += [
                 place.eq(Mux(self.at_end, 0, Mux(wrapped[-1], place + self.stride, wrapped))),

@@ -103,7 +103,7 @@ class FrameGate(wiring.Component):
             admits.eq(following == _Phase.ADMITTING),
             ends.eq(following == _Phase.ENDING),
             self.resets.eq((phase == _Phase.RESETTING) | (phase == _Phase.ABORTING)),
-            self.is_damaged.eq(is_used & is_wrong | leaves & is_foreign),
+            self.is_damaged.eq(is_used & is_wrong | leaves & is_foreign | ends & ~starts),
             self.is_waiting.eq(buffer.o.valid & ~buffer.o.ready),
         ]
         m.d.comb += self.closes.eq((phase == _Phase.ABORTING) & self.resets & self.has_open_frame)
@@ -136,7 +136,7 @@ class FrameGate(wiring.Component):
                 m.d.comb += following.eq(_Phase.PASSING)
             with m.Case(_Phase.ABORTING), m.If(self.resets & ~self.has_open_frame):
                 m.d.comb += following.eq(_Phase.DISCARDING)
-            with m.Case(_Phase.DISCARDING), m.If(starts):
+            with m.Case(_Phase.DISCARDING), m.If(starts & is_settled):
                 m.d.comb += following.eq(_Phase.RESETTING)
         # A reset in mid-frame can only come from an upset.
         with m.If(self.fault | self.resets & self.has_open_frame):

@@ -47,7 +47,7 @@ class FrontHalf(wiring.Component):
                 **outer_ports(blueprint),
                 "o": Out(Stream(self.masking.o.payload.shape())),
                 "height": Out(LINES_BITS),  # which the downlink core reads as a `frame_starts`
-                **dict.fromkeys(["frame_starts", "output_waits", "injects"], In(1)),
+                **dict.fromkeys(["frame_starts", "beat_waits", "output_waits", "injects"], In(1)),
                 **dict.fromkeys(["idle", "spoils", "finds_upset"], Out(1)),
             }
         )
@@ -93,7 +93,9 @@ class FrontHalf(wiring.Component):
             masking.is_starved.eq(intake.is_starved),
             self.idle.eq(gate.idle & intake.idle),
         ]
-        m.d.sync += gate.is_empty.eq(intake.idle & ~gate.has_open_frame)
+        # After an upset, a beat that waits in the downlink core may yet start a false frame there.
+        # That is a fault too, and must not cost the next true frame.
+        m.d.sync += gate.is_empty.eq(intake.idle & ~gate.has_open_frame & ~self.beat_waits)
         self._give(m)
         self._find_faults(m)
         return m
@@ -134,11 +136,13 @@ class FrontHalf(wiring.Component):
         moves = intake.o.valid & intake.o.ready | self.o.valid & self.o.ready
         m.d.comb += watchdog.is_well.eq(~holds_up | moves | has_cause)
         # Some faults lie in what has left. The others may lie in a frame of which nothing has.
-        has_left = intake.check.fault | self.frame_starts & ~intake.height_is_sound
+        has_given = Signal()
+        m.d.sync += has_given.eq((has_given | self.o.valid) & ~gate.resets)
+        has_left = intake.check.fault & has_given | self.frame_starts & ~intake.height_is_sound
         came_in = gate.is_damaged | self.ports.sensor_is_damaged & gate.serves_sensor
-        if intake.aligner:
-            came_in |= intake.aligner.fault
-        was_open, fails = Signal(), has_left | came_in | watchdog.expires
+        if orderer := intake.aligner or intake.reorder:
+            came_in |= orderer.fault
+        was_open, fails = Signal(), has_left | came_in | intake.check.fault | watchdog.expires
         m.d.sync += [
             was_open.eq(gate.has_open_frame),
             self.spoils.eq(has_left | came_in & (gate.has_open_frame | was_open)),

@@ -57,6 +57,7 @@ class PayloadTop(wiring.Component):
             self.m_axis_tvalid.eq(output.o.valid),
             output.o.ready.eq(self.m_axis_tready),
             front.output_waits.eq(output.o.valid),
+            front.beat_waits.eq(downlink.holds_beat),
             front.frame_starts.eq(downlink.frame_starts),
         ]
         m.d.sync += registers.value["status.idle"].eq(front.idle & downlink.idle & ~output.o.valid)

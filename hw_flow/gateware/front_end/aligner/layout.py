@@ -46,9 +46,13 @@ class Layout:
         return math.ceil(self.tile_columns / self.packing.burst_samples)
 
     @property
+    def line_bursts(self) -> int:
+        return self.tiles * self.swath.bands * self.strip_bursts
+
+    @property
     def place_bits(self) -> int:
         """Of a burst's place in its slot."""
-        return (self.tiles * self.swath.bands * self.strip_bursts - 1).bit_length()
+        return (self.line_bursts - 1).bit_length()
 
     @property
     def slot_bits(self) -> int:
@@ -63,24 +67,30 @@ class Layout:
     @property
     def load(self) -> Load:
         strips, words = self.tiles * self.swath.bands, -(-self.tile_columns // self.packing.lanes)
-        bursts = strips * self.strip_bursts
-        return Load(strips * self.tile_columns, strips * words, bursts, skips=1)  # the line's end
+        samples = strips * self.tile_columns
+        return Load(samples, strips * words, self.line_bursts, skips=1)  # the line's end
 
 
 class Walk(wiring.Component):
-    """Steps through a line's bursts: tile by tile for "bip", and band by band for "bil"."""
+    """Steps through a line's bursts: tile by tile for "bip", and band by band for "bil".
+
+    It `is_astray` if its place and its counters disagree on where a line ends. An upset place can
+    move whole strips round their line, which a signature does not show.
+    """
 
     def __init__(self, layout: Layout, order: Order) -> None:
         self.layout, self.order = layout, order
         where = {"band": Out(range(layout.swath.bands)), "place": Out(layout.place_bits)}
-        ends = dict.fromkeys(["ends_strip", "ends_line"], Out(1))
+        where["extent"] = Out(layout.packing.extent.size)
+        ends = dict.fromkeys(["ends_strip", "ends_line", "is_astray"], Out(1))
         super().__init__({"step": In(1), "clear": In(1), **where, **ends})
 
     @staticmethod
     def cost(layout: Layout) -> Cost:
         counts = layout.strip_bursts, layout.tiles, layout.swath.bands
         bits = layout.place_bits
-        return sum(map(costs.counter, counts), costs.adder(bits) + costs.logic(bits, bits, bits))
+        place = costs.adder(bits) + costs.logic(bits, bits, bits + 1) + costs.gate(bits + 1)
+        return sum(map(costs.counter, counts), place)
 
     def elaborate(self, platform: object) -> Module:
         m, layout = Module(), self.layout
@@ -98,11 +108,15 @@ class Walk(wiring.Component):
                 tile.last, -(layout.tiles - 1) * tile_bursts, tile_bursts - layout.strip_bursts
             )
             following = self.place + Mux(burst.last, to_strip + 1, 1)
+        full = layout.packing.burst_samples
+        rest = (layout.tile_columns - 1) % full + 1
         m.d.comb += [
             self.band.eq(band.value),
+            self.extent.eq(Mux(burst.last, *map(layout.packing.extent_of, (rest, full)))),
             self.ends_strip.eq(burst.last),
             self.ends_line.eq(burst.last & band.last & tile.last),
         ]
+        m.d.sync += self.is_astray.eq(self.ends_line != (self.place == layout.line_bursts - 1))
         with m.If(self.step):
             m.d.sync += self.place.eq(Mux(self.ends_line, 0, following))
         return ResetInserter(self.clear)(m)

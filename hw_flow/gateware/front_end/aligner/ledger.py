@@ -6,6 +6,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from hw_flow.gateware.front_end.aligner.layout import Layout, pause_after
+from hw_flow.gateware.front_end.aligner.turns import TURN_BITS
 from hw_flow.gateware.protection.line_check import SignatureCheck
 from hw_flow.gateware.protection.signatures import SIGNATURE_BITS, SIGNED_LINE, Scan, tap
 from hw_flow.streams import CreditQueue, QueueShape, Ram, Stream, link
@@ -28,7 +29,7 @@ def note_layout(layout: Layout) -> data.StructLayout:
     """
     flags = dict.fromkeys(["finishes", "is_void"], 1)
     burst = {"delay": layout.offset_bits, "signature": SIGNATURE_BITS}
-    return data.StructLayout({**burst, **flags, "line": LINE})
+    return data.StructLayout({**burst, **flags, "line": LINE, "turn": TURN_BITS})
 
 
 class Ledger(wiring.Component):

@@ -5,6 +5,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from hw_flow.gateware.front_end.aligner import turns
 from hw_flow.gateware.front_end.aligner.layout import Layout, Walk, pause_after
 from hw_flow.gateware.front_end.aligner.ledger import LINE
 from hw_flow.gateware.front_end.aligner.offsets import lookup
@@ -14,13 +15,14 @@ from hw_flow.streams.counters import Round
 from hw_flow.streams.registers import delayed
 from hw_flow.targets import Cost, costs
 
-_TAG = data.StructLayout({"damaged": 1, "ends_line": 1, "last": 1})
+_TAG = data.StructLayout({"damaged": 1, "ends_line": 1, "last": 1, "turn": turns.TURN_BITS})
 
 
 class LineReader(wiring.Component):
     """Gives the listed lines strip by strip, with `fill` for a band that has not seen the line.
 
-    From a damaged line or a failed read on, the segment becomes one lost beat.
+    From a damaged line or a failed read on, the segment becomes one lost beat. A `fault` is a
+    burst out of its place or its turn.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -31,6 +33,7 @@ class LineReader(wiring.Component):
                 "o": Out(Stream(layout.swath.sample)),
                 "fill": In(layout.swath.sample_bits),
                 "freed": Out(layout.line_bits),
+                "fault": Out(1),
                 "table": Out(lookup(layout)),
                 "memory": Out(layout.packing.bus.reading),
             }
@@ -43,6 +46,7 @@ class LineReader(wiring.Component):
             self._bursts.cost
             + Walk.cost(layout)
             + costs.counter(layout.swath.segment_lines)
+            + turns.COST
             + 6 * costs.adder(layout.slot_bits)
             + costs.logic(50, 35, 4 * layout.slot_bits + 10)
         )
@@ -52,13 +56,17 @@ class LineReader(wiring.Component):
         m.submodules.bursts = bursts = self._bursts
         wiring.connect(m, bursts.memory, wiring.flipped(self.memory))
         m.d.comb += bursts.fill.eq(self.fill)
-        self._ask(m, bursts.orders)
+        m.submodules.walk = walk = Walk(self.layout, "bip")
+        self._ask(m, walk, bursts.orders)
         self._give(m, bursts.o)
+        sample = bursts.o.payload
+        ends_burst = bursts.o.valid & bursts.o.ready & sample.ends_burst
+        is_out_of_turn = turns.is_out_of_turn(m, sample.tag.turn, bursts.o.valid, ends_burst)
+        m.d.comb += self.fault.eq(walk.is_astray | is_out_of_turn)
         return m
 
-    def _ask(self, m: Module, orders: stream.Interface) -> None:
+    def _ask(self, m: Module, walk: Walk, orders: stream.Interface) -> None:
         layout, table, line, order = self.layout, self.table, self.lines.payload, orders.payload
-        m.submodules.walk = walk = Walk(layout, "bip")
         slot = Signal(layout.slot_bits)
         moves = orders.valid & orders.ready
         # The frame's lines before this one, as far as any delay reaches, and the trailing ones.
@@ -67,16 +75,16 @@ class LineReader(wiring.Component):
         is_seen = (table.delay <= earlier) & (~line.trailing | (table.delay > trailed))
         is_skipped = line.damaged | line.cuts  # one sample stands for it, so that this is quick
         ends_line = is_skipped | walk.ends_line
-        full = layout.packing.burst_samples
-        rest = (layout.tile_columns - 1) % full + 1
-        extent = Mux(walk.ends_strip, *map(layout.packing.extent_of, (rest, full)))
         is_waiting = ~(self.lines.valid & table.has_frame)
         m.d.comb += [
             table.band.eq(walk.band),
             order.place.eq(Cat(walk.place, slot)),
-            order.extent.eq(Mux(is_skipped, 0, extent)),
+            order.extent.eq(Mux(is_skipped, 0, walk.extent)),
             order.skips.eq(is_skipped | ~delayed(m, is_seen, "is_seen")),
-            order.tag.eq(Cat(is_skipped, ends_line & ~line.cuts, ends_line & line.last)),
+            order.tag.damaged.eq(is_skipped),
+            order.tag.ends_line.eq(ends_line & ~line.cuts),
+            order.tag.last.eq(ends_line & line.last),
+            order.tag.turn.eq(turns.next_turn(m, moves)),
             orders.valid.eq(~pause_after(m, moves | is_waiting, "pause")),
             walk.step.eq(moves & ~is_skipped),
             self.lines.ready.eq(moves & ends_line),

@@ -1,7 +1,7 @@
 # amaranth: UnusedElaboratable=no
 """The band aligner's top level. Start reading here."""
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -38,8 +38,8 @@ class Aligner(wiring.Component):
     A bus error costs the rest of one segment. Lines that the sensor lost cost the rest of each
     segment that needs them.
 
-    Against upsets, `fault` covers the way to the writer and where each frame ends. `line_check`
-    covers all that follows.
+    Against upsets, `fault` covers the way to the writer, the order of the strips and where each
+    frame ends. `line_check` covers the rest.
     """
 
     def __init__(
@@ -133,6 +133,7 @@ class Aligner(wiring.Component):
         raw, given = tracker.o.payload.raw, self.o.valid & self.o.ready
         is_loss = raw.lost & tracker.i.ready & ~tracker.i.payload.last
         is_marked = tracker.i.payload.first | tracker.i.payload.last
+        checked = check, into_strips, writer, reader, into_pixels, self._end_check(m, tracker)
         m.d.comb += [
             tracked.i.payload.eq(Cat(raw.value, raw.lost, is_loss, raw.last, is_marked)),
             tracked.i.valid.eq(tracker.o.valid),
@@ -144,7 +145,7 @@ class Aligner(wiring.Component):
             writer.freed.eq(reader.freed),
             reader.fill.eq(self.nodata),
             writer.fill.eq(self.nodata),
-            self.fault.eq(check.fault | self._ends_wrongly(m, tracker)),
+            self.fault.eq(Cat(block.fault for block in checked).any()),
             self.aligned_lines.eq(aligned_heights.o.payload),
             aligned_heights.o.ready.eq(given & self.o.payload.last),
         ]
@@ -161,7 +162,7 @@ class Aligner(wiring.Component):
         m.d.sync += self.idle.eq(~is_busy)
         return m
 
-    def _ends_wrongly(self, m: Module, tracker: FrameTracker) -> Value:
+    def _end_check(self, m: Module, tracker: FrameTracker) -> end_check.EndCheck:
         m.submodules.end_check = check = end_check.EndCheck()
         entering, offered = (Cat(at.payload.first, at.payload.last) for at in (self.i, tracker.i))
         heights = self._table.heights
@@ -174,4 +175,4 @@ class Aligner(wiring.Component):
             check.adds_line.eq(self._writer.adds_line),
             check.ends_by_count.eq(self._writer.ends_by_count),
         ]
-        return check.fault
+        return check

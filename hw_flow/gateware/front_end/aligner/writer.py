@@ -5,6 +5,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from hw_flow.gateware.front_end.aligner import turns
 from hw_flow.gateware.front_end.aligner.layout import Layout, Walk, pause_after
 from hw_flow.gateware.front_end.aligner.ledger import note_layout
 from hw_flow.gateware.front_end.aligner.offsets import lookup
@@ -25,7 +26,8 @@ class LineWriter(wiring.Component):
     """Writes each band into the slot of the aligned line that it belongs to.
 
     It takes a frame's samples strip by strip, and gives `receipts` for the ledger. `freed` counts
-    the lines that have been read. `adds_line` and `ends_by_count` are for an `EndCheck`.
+    the lines that have been read. `adds_line` and `ends_by_count` are for an `EndCheck`. A `fault`
+    is a burst out of its place or its turn, or of the wrong length.
     """
 
     def __init__(self, layout: Layout, order: Order) -> None:
@@ -40,7 +42,7 @@ class LineWriter(wiring.Component):
                 "fill": In(layout.checked_bits),
                 "freed": In(layout.line_bits),
                 "spread": In(layout.offset_bits),
-                **dict.fromkeys(["adds_line", "ends_by_count"], Out(1)),
+                **dict.fromkeys(["adds_line", "ends_by_count", "fault"], Out(1)),
                 "table": Out(lookup(layout)),
                 "memory": Out(layout.packing.bus.writing),
             }
@@ -52,6 +54,8 @@ class LineWriter(wiring.Component):
         return (
             self._bursts.cost
             + Walk.cost(layout)
+            + turns.COST
+            + costs.gate(layout.packing.extent.size + 6)
             + costs.counter(layout.tile_columns)
             + costs.counter(layout.swath.segment_lines)
             + 4 * costs.adder(layout.line_bits)
@@ -76,13 +80,25 @@ class LineWriter(wiring.Component):
             bursts.i.valid.eq(self.i.valid),
             self.i.ready.eq(bursts.i.ready),
         ]
-        self._place(m, bursts.packed, bursts.orders)
+        m.submodules.walk = walk = Walk(self.layout, self.order)
+        self._place(m, walk, bursts.packed, bursts.orders)
         link(m, bursts.receipts, self.receipts)
+        self._check(m, walk, bursts.packed)
         return m
 
-    def _place(self, m: Module, packed: stream.Interface, orders: stream.Interface) -> None:
+    def _check(self, m: Module, walk: Walk, packed: stream.Interface) -> None:
+        burst, receipts, is_misshapen = packed.payload, self.receipts, Signal()
+        is_whole = packed.ready & ~burst.tag.ending.cuts & ~burst.tag.ending.last
+        differs = Cat(burst.extent, burst.tag.ends_strip) != Cat(walk.extent, walk.ends_strip)
+        m.d.sync += is_misshapen.eq(is_whole & differs)
+        leaves = receipts.valid & receipts.ready
+        is_out_of_turn = turns.is_out_of_turn(m, receipts.payload.note.turn, receipts.valid, leaves)
+        m.d.comb += self.fault.eq(walk.is_astray | is_misshapen | is_out_of_turn)
+
+    def _place(
+        self, m: Module, walk: Walk, packed: stream.Interface, orders: stream.Interface
+    ) -> None:
         layout, table, order, note = self.layout, self.table, orders.payload, orders.payload.tag
-        m.submodules.walk = walk = Walk(layout, self.order)
         line = Signal(layout.line_bits)
         trailing = Signal(layout.offset_bits)
         ending = Signal(ENDING)
@@ -102,6 +118,7 @@ class LineWriter(wiring.Component):
             order.place.eq(Cat(walk.place, slot)),
             order.extent.eq(packed.payload.extent),
             note.delay.eq(table.delay),
+            note.turn.eq(turns.next_turn(m, moves)),
         ]
         with m.FSM() as fsm:
             with m.State("write"):
