@@ -104,9 +104,11 @@ def test_nor_is_one_that_a_false_start_of_the_next_frame_ends(design, aim_at):
         (r"aligner\.writer\.column", 40, 40),
         (r"into_pixels\.reader\.place$", 40, 40),
         (r"gate\.ends$", 40, 40),
+        (r"entry\.buffer\.(o_valid|i_ready)$", 80, 40),  # a false beat starts a false frame
+        (r"segmenter\.(phase|is_open)", 120, 80),
     ],
 )
-def test_an_upset_that_a_signature_can_miss_costs_only_its_own_frame(
+def test_an_upset_that_a_signature_can_miss_is_neither_silent_nor_stuck(
     design, aim_at, pattern, last_clocks, upsets
 ):
     aim_at(pattern, last_clocks)

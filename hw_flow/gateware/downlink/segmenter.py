@@ -10,6 +10,7 @@ from hw_flow.gateware.downlink.feeder import SEGMENT_LINE_BITS, Feeder, input_be
 from hw_flow.gateware.downlink.header import LINE_BITS, RATE_BITS
 from hw_flow.gateware.downlink.monitors import ChangeDetector
 from hw_flow.streams import Stream
+from hw_flow.streams.redundancy import voted
 
 _LABELS = {"acquisition": 16, "sample_apid": 11, "mask_apid": 11}
 FRAME_CONTROLS = {"lines": LINE_BITS, **_LABELS, "rate": RATE_BITS, "discard_cloud": 1}
@@ -72,8 +73,12 @@ class Segmenter(wiring.Component):
         frame, opening, closing = self.frame, self.openings.payload, self.closings.payload
         segment = Signal.like(opening.segment)
         frame_lines_left = Signal(LINE_BITS)
-        is_open = (phase == _Phase.RUN) | (phase == _Phase.CLOSE)
+        # A feeder that opened twice would take two segments' lines, and shift all that follow.
+        is_open, stays_open = voted(m, "is_open")
+        is_planning = (phase == _Phase.MEASURE) | (phase == _Phase.PLAN)
         m.d.comb += [
+            stays_open.eq((phase == _Phase.RUN) | (phase == _Phase.CLOSE) | is_open & is_planning),
+            feeder.is_open.eq(is_open),
             *(opening[name].eq(frame[name]) for name in _LABELS),
             opening.segment.eq(segment),
             opening.is_odd.eq(is_odd),
@@ -88,7 +93,6 @@ class Segmenter(wiring.Component):
         m.d.sync += [
             self.frame_starts.eq(0),
             self.in_segment.eq(1),
-            feeder.is_open.eq(is_open),
             feeder.has_rate.eq(frame.rate != 0),
             feeder.is_open_ended.eq(frame.lines == 0),
             is_final.eq((frame.lines != 0) & (frame_lines_left <= self.most_lines)),

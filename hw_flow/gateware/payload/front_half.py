@@ -1,7 +1,7 @@
 # amaranth: UnusedElaboratable=no
 """All that lies before the downlink core, and how it gets over an upset."""
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -18,6 +18,8 @@ from hw_flow.gateware.payload.register_block import RegisterBlock
 from hw_flow.streams import Stream
 from hw_flow.streams.redundancy import reset_only_by, voted
 from hw_flow.targets import Cost, costs
+
+_WAITING_BEATS = 2  # that the downlink core takes before it starts their frame
 
 
 def outer_ports(blueprint: Blueprint) -> dict[str, wiring.Member]:
@@ -55,7 +57,7 @@ class FrontHalf(wiring.Component):
     @property
     def costs(self) -> dict[str, Cost]:
         """Without the network's."""
-        watchdog = costs.counter(2 * self.blueprint.longest_silence) + costs.logic(25, 20, 10)
+        watchdog = costs.counter(2 * self.blueprint.longest_silence) + costs.logic(35, 28, 15)
         return {
             "sensor adapter": self.ports.sensor.cost,
             "frame gate": self.gate.cost + watchdog,
@@ -122,8 +124,25 @@ class FrontHalf(wiring.Component):
         m.d.sync += flips_bit.eq(self.injects | flips_bit & ~moves)
         is_open, stays_open = voted(m, "has_open_frame")
         m.d.comb += gate.has_open_frame.eq(is_open)
+        # A false beat in the downlink core starts a frame there, which must be closed too. The
+        # closing beat may itself start one, so it is sent only once.
+        has_closed = Signal()
+        m.d.sync += has_closed.eq(Mux(moves, gate.closes, has_closed))
         with m.If(moves):
             m.d.comb += stays_open.eq(~beat.last)
+        with m.Elif(self.frame_starts & ~self.intake.height_is_sound & ~has_closed):
+            m.d.comb += stays_open.eq(1)
+
+    def _lacks_start(self, m: Module) -> Value:
+        """Whether the downlink core has taken a frame's first beat as part of the frame before."""
+        moves, place = self.o.valid & self.o.ready, Signal(_WAITING_BEATS + 1)
+        with m.If(moves & ~self.gate.has_open_frame):
+            m.d.sync += place.eq(1)
+        with m.Elif(self.frame_starts | place[-1]):
+            m.d.sync += place.eq(0)
+        with m.Elif(moves):
+            m.d.sync += place.eq(place << 1)
+        return place[-1]
 
     def _find_faults(self, m: Module) -> None:
         gate, intake = self.gate, self.intake
@@ -139,6 +158,7 @@ class FrontHalf(wiring.Component):
         has_given = Signal()
         m.d.sync += has_given.eq((has_given | self.o.valid) & ~gate.resets)
         has_left = intake.check.fault & has_given | self.frame_starts & ~intake.height_is_sound
+        has_left |= self._lacks_start(m)
         came_in = gate.is_damaged | self.ports.sensor_is_damaged & gate.serves_sensor
         if orderer := intake.aligner or intake.reorder:
             came_in |= orderer.fault
