@@ -104,6 +104,7 @@ def test_nor_is_one_that_a_false_start_of_the_next_frame_ends(design, aim_at):
         (r"aligner\.writer\.column", 40, 40),
         (r"into_pixels\.reader\.place$", 40, 40),
         (r"gate\.ends$", 40, 40),
+        (r"the_table\.", 40, 200),  # as it copies the offsets
         (r"entry\.buffer\.(o_valid|i_ready)$", 80, 40),  # a false beat starts a false frame
         (r"segmenter\.(phase|is_open)", 120, 80),
     ],

@@ -1,17 +1,23 @@
 # amaranth: UnusedElaboratable=no
 """The offsets of the frames that are in the aligner."""
 
-from amaranth import Array, Cat, Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth import Array, Cat, Module, Mux, Shape, Signal
+from amaranth.lib import enum, wiring
 from amaranth.lib.wiring import In, Out
 
 from hw_flow.gateware.front_end.aligner.layout import Layout
 from hw_flow.gateware.payload.formats import LINES_BITS
 from hw_flow.streams import Ram, Stream
-from hw_flow.streams.counters import Round
-from hw_flow.streams.redundancy import PRESERVED
-from hw_flow.streams.registers import delayed
+from hw_flow.streams.redundancy import COPIES, PRESERVED, voted
 from hw_flow.targets import Cost, costs
+
+
+class _Phase(enum.Enum, shape=3):  # type: ignore[call-arg]
+    WAIT = 0
+    COPY = 1
+    SUBTRACT = 2
+    ADD = 3
+    ANNOUNCE = 4
 
 
 def lookup(layout: Layout) -> wiring.Signature:
@@ -51,9 +57,11 @@ class OffsetTable(wiring.Component):
 
     @property
     def cost(self) -> Cost:
+        voted_bits = 4 * self.bits + 2 * self.bands.bit_length() + 7
         return (
             costs.multiplexer(self.bits, self.bands)
             + costs.counter(self.bands)
+            + costs.logic(2 * voted_bits, 2 * voted_bits, (COPIES - 1) * voted_bits)
             + 2 * Ram(self.words, self.bits).cost
             + 5 * costs.adder(self.bits + 1)
             + costs.adder(LINES_BITS + 1, self.bits)
@@ -62,50 +70,54 @@ class OffsetTable(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        copied, written, read = (
-            Signal(2, name=f"frames_{at}") for at in ("copied", "written", "read")
-        )
-        most, least = (Signal(self.bits, name=name) for name in ("most", "least"))
-        # An upset in one that both users shared would shift a frame, and pass its checks.
+        written, read = (Signal(2, name=f"frames_{at}") for at in ("written", "read"))
+        # An upset in anything that both users share would shift a frame, and pass its checks.
         mosts = {
             name: Array(
                 Signal(self.bits, name=f"{name}_most{copy}", attrs=PRESERVED) for copy in range(2)
             )
             for name in ("writer", "reader")
         }
-        copies = Signal()
-        band = Round(m, self.bands, copies, "band")
-        offset = delayed(m, Array(self.offsets)[band.value], "offset")
-        has_offset = delayed(m, copies, "has_offset", reset=True)
-        address = delayed(m, Cat(band.value, copied[0]), "address")
+        phase, next_phase = voted(m, "phase", Shape.cast(_Phase).width)
+        copied, next_copied = voted(m, "frames_copied", 2)
+        band, next_band = voted(m, "band", (self.bands - 1).bit_length())
+        most, next_most = voted(m, "most", self.bits)
+        least, next_least = voted(m, "least", self.bits)
+        spread, next_spread = voted(m, "spread", self.bits)
+        offset, next_offset = voted(m, "offset", self.bits)
+        has_offset, gets_offset = voted(m, "has_offset")
+        address, next_address = voted(m, "address", len(band) + 1)
+        m.d.comb += [
+            next_offset.eq(Array(self.offsets)[band]),
+            gets_offset.eq(phase == _Phase.COPY),
+            next_address.eq(Cat(band, copied[0])),
+            self.spread.eq(spread),
+        ]
         with m.If(has_offset):
-            m.d.sync += most.eq(Mux(offset > most, offset, most))
-            m.d.sync += least.eq(Mux(offset < least, offset, least))
+            m.d.comb += next_most.eq(Mux(offset > most, offset, most))
+            m.d.comb += next_least.eq(Mux(offset < least, offset, least))
 
-        height = self.heights.payload + self.spread
-        with m.FSM():
-            is_free = (copied == written) & ((copied ^ read) != 2)
-            with m.State("wait"), m.If(self.heights.valid & is_free):
-                m.d.sync += [most.eq(0), least.eq(-1)]
-                m.next = "copy"
-            with m.State("copy"):
-                m.d.comb += copies.eq(1)
-                with m.If(band.last):
-                    m.next = "subtract"
-            with m.State("subtract"), m.If(~has_offset):
-                m.d.sync += self.spread.eq(most - least)
+        height = self.heights.payload + spread
+        is_free = (copied == written) & ((copied ^ read) != 2)
+        with m.Switch(phase):
+            with m.Case(_Phase.WAIT), m.If(self.heights.valid & is_free):
+                m.d.comb += [next_most.eq(0), next_least.eq(-1), next_phase.eq(_Phase.COPY)]
+            with m.Case(_Phase.COPY):
+                m.d.comb += next_band.eq(band + 1)
+                with m.If(band == self.bands - 1):
+                    m.d.comb += [next_band.eq(0), next_phase.eq(_Phase.SUBTRACT)]
+            with m.Case(_Phase.SUBTRACT), m.If(~has_offset):
+                m.d.comb += [next_spread.eq(most - least), next_phase.eq(_Phase.ADD)]
                 m.d.sync += [own[copied[0]].eq(most) for own in mosts.values()]
-                m.next = "add"
-            with m.State("add"):
+            with m.Case(_Phase.ADD):
                 is_open_ended = (self.heights.payload == 0) | height[-1]
                 m.d.sync += self.aligned_heights.payload.eq(Mux(is_open_ended, 0, height))
-                m.next = "announce"
-            with m.State("announce"):
+                m.d.comb += next_phase.eq(_Phase.ANNOUNCE)
+            with m.Case(_Phase.ANNOUNCE):
                 m.d.comb += self.aligned_heights.valid.eq(1)
                 with m.If(self.aligned_heights.ready):
                     m.d.comb += self.heights.ready.eq(1)
-                    m.d.sync += copied.eq(copied + 1)
-                    m.next = "wait"
+                    m.d.comb += [next_copied.eq(copied + 1), next_phase.eq(_Phase.WAIT)]
 
         for name, frames in (("writer", written), ("reader", read)):
             user = getattr(self, name)
